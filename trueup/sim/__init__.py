@@ -1,0 +1,1 @@
+"""Cloud simulators that speak the real wire protocols over loopback HTTPS."""

@@ -1,0 +1,146 @@
+"""One loopback HTTPS server for every simulated cloud and the `/_sim/` controls."""
+
+import asyncio
+import errno
+import json
+import socket
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Self
+
+from aiohttp import web
+
+from trueup.sim import controls, tls
+from trueup.sim.azure.cloud import Azure
+from trueup.sim.cloud import Call, Cloud, Reply, Site
+from trueup.sim.faults import Fault, Held
+from trueup.sim.profiles import profile_named
+from trueup.sim.store import Store
+
+# The first that claims a path gets it. Azure claims every path, so it stays last.
+CLOUDS: list[Callable[[Site], Cloud]] = [
+    Azure,
+]
+
+MAX_BODY_BYTES = 4 * 1024 * 1024
+
+
+class Simulator:
+    """The simulators, serving for the length of an `async with`.
+
+    `directory` holds the CA and, with `persist`, the clouds' state. A busy `port` gives way to a free one.
+    Once entered, `url` is the endpoint and `env` holds the settings that point clients at it.
+    """
+
+    url: str
+    env: dict[str, str]
+
+    def __init__(self, directory: Path, profile: str = "instant", port: int = 0, persist: bool = False) -> None:
+        self._directory = directory.absolute()
+        self._profile = profile_named(profile)
+        self._port = port
+        self._persist = persist
+
+    async def __aenter__(self) -> Self:
+        self._directory.mkdir(parents=True, exist_ok=True)
+        context, certificate = tls.server_context(self._directory)
+        async with AsyncExitStack() as stack:
+            listener = stack.enter_context(_listen(self._port))
+            self.url = f"https://127.0.0.1:{listener.getsockname()[1]}"
+            self._store = Store(self._directory / "simulator.db" if self._persist else None)
+            stack.callback(self._store.close)
+            self._clouds = [cloud(Site(self.url, self._profile, self._store)) for cloud in CLOUDS]
+            self._controls = controls.Controls(self._clouds)
+            self.env = {"SSL_CERT_FILE": str(certificate), "REQUESTS_CA_BUNDLE": str(certificate)}
+            for cloud in self._clouds:
+                self.env |= cloud.env()
+
+            runner = web.ServerRunner(web.Server(self._serve, access_log=None), shutdown_timeout=0.05)
+            await runner.setup()
+            stack.push_async_callback(runner.cleanup)
+            await web.SockSite(runner, listener, ssl_context=context, backlog=1024).start()
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    async def _serve(self, request: web.BaseRequest) -> web.StreamResponse:
+        cloud = next(cloud for cloud in self._clouds if cloud.claims(request.path))
+        call = Call(request.method, request.path, request.query, request.headers, b"")
+        fault = None
+        reply = await _read_body(request, call, cloud)
+        if call.path.startswith(controls.PREFIX):
+            reply = reply or self._controls.handle(call)
+        else:
+            account = cloud.account(call)
+            if reply is None:
+                reply, fault = await self._answer(cloud, call, account)
+            self._controls.log.record(account, call, reply, fault.when if fault else None)
+        self._store.commit()
+        if fault and fault.when == "drop" and request.transport:
+            request.transport.abort()
+        if reply.body is None:
+            return web.Response(status=reply.status, headers=reply.headers)
+        text = json.dumps(reply.body, separators=(",", ":"))
+        return web.Response(status=reply.status, headers=reply.headers, text=text, content_type="application/json")
+
+    async def _answer(self, cloud: Cloud, call: Call, account: str) -> tuple[Reply, Fault | None]:
+        """The reply to a call, and the fault that shaped it."""
+        fault = self._controls.faults.fire(call.method, call.path, account)
+        if fault is None:
+            return await cloud.handle(call), None
+
+        def park(resume: Callable[[], None]) -> None:
+            self._controls.holds.add(Held(call.method, call.path, account, fault.when, resume))
+
+        match fault.when:
+            case "before":
+                return _injected(cloud, fault), fault
+            case "hold":
+                released = asyncio.Event()
+                park(released.set)
+                await released.wait()
+                return await cloud.handle(call), fault
+            case "operation":
+                call.failure = fault
+            case "stall":
+                call.stall = park
+        reply = await cloud.handle(call)
+        if reply.status >= 400 and call.method != "GET":
+            # The cloud refused this write by its own rules, so the fault waits for one that it accepts.
+            fault.fired -= 1
+            return reply, None
+        return (_injected(cloud, fault) if fault.when == "after" else reply), fault
+
+
+async def _read_body(request: web.BaseRequest, call: Call, cloud: Cloud) -> Reply | None:
+    """Fill in the call's body, or give the reply that refuses it."""
+    if not request.body_exists:
+        return None
+    if request.headers.get("Expect", "").lower() == "100-continue":
+        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+    try:
+        call.body = await request.clone(client_max_size=MAX_BODY_BYTES).read()
+    except web.HTTPRequestEntityTooLarge:
+        return cloud.error(413, None, f"The request body is larger than {MAX_BODY_BYTES} bytes.")
+    except (web.RequestPayloadError, ConnectionError):
+        return cloud.error(400, None, "The request body could not be read.")
+    return None
+
+
+def _injected(cloud: Cloud, fault: Fault) -> Reply:
+    reply = cloud.error(fault.status, fault.code, fault.message)
+    if fault.retry_after is not None:
+        reply.headers["Retry-After"] = f"{fault.retry_after:g}"
+    return reply
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE:
+            raise
+        return socket.create_server(("127.0.0.1", 0))
