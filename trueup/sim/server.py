@@ -15,11 +15,13 @@ from trueup.sim import controls, tls
 from trueup.sim.azure.cloud import Azure
 from trueup.sim.cloud import Call, Cloud, Reply, Site
 from trueup.sim.faults import Fault, Held
+from trueup.sim.outscale.cloud import Outscale
 from trueup.sim.profiles import profile_named
 from trueup.sim.store import Store
 
 # The first that claims a path gets it. Azure claims every path, so it stays last.
 CLOUDS: list[Callable[[Site], Cloud]] = [
+    Outscale,
     Azure,
 ]
 

@@ -1,0 +1,35 @@
+"""What every region offers from the start: subregions and public images."""
+
+import hashlib
+
+from trueup.sim.cloud import Json
+from trueup.sim.outscale.region import Region
+
+_IMAGE_NAMES = ("Ubuntu-22.04", "Ubuntu-24.04", "ubuntu-2204-kubernetes-v1.32.13-2026-03-06")
+
+
+def subregions(region: Region) -> dict[str, Json]:
+    return {
+        name: {"SubregionName": name, "RegionName": region.name, "State": "available", "LocationCode": f"SIM{number}"}
+        for number, name in enumerate(region.subregions, start=1)
+    }
+
+
+def images(region: Region) -> dict[str, Json]:
+    """An image has another id in each region, as at Outscale."""
+    names = {"ami-" + hashlib.sha256(f"{region.name}/{name}".encode()).hexdigest()[:8]: name for name in _IMAGE_NAMES}
+    return {
+        image_id: {
+            "ImageId": image_id,
+            "ImageName": name,
+            "ImageType": "machine",
+            "AccountId": "000000000001",
+            "AccountAlias": "Outscale",
+            "Architecture": "x86_64",
+            "RootDeviceName": "/dev/sda1",
+            "RootDeviceType": "bsu",
+            "State": "available",
+            "Tags": [],
+        }
+        for image_id, name in names.items()
+    }
