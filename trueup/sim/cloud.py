@@ -58,6 +58,8 @@ class Reply:
     body: Any = None
     headers: dict[str, str] = field(default_factory=dict)
     code: str | None = None
+    synchronous: bool = False
+    """Whether it started no operation, so that an `operation` or `stall` fault had nothing to act on."""
 
 
 class Cloud(Protocol):

@@ -110,8 +110,9 @@ class Simulator:
             case "stall":
                 call.stall = park
         reply = await cloud.handle(call)
-        if reply.status >= 400 and call.method != "GET":
-            # The cloud refused this write by its own rules, so the fault waits for one that it accepts.
+        refused = reply.status >= 400 and call.method != "GET"
+        if refused or (reply.synchronous and fault.when in ("operation", "stall")):
+            # The fault waits for a write that it can act on.
             fault.fired -= 1
             return reply, None
         return (_injected(cloud, fault) if fault.when == "after" else reply), fault

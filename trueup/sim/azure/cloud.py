@@ -1,20 +1,40 @@
 """Azure, as the server sees it."""
 
+import re
+import uuid
+
+from trueup.sim.azure import controls, identity, kinds, subscriptions
+from trueup.sim.azure.errors import ArmError, invalid, usual_code
+from trueup.sim.azure.operations import Operations
+from trueup.sim.azure.rate_limits import RateLimits
+from trueup.sim.azure.request import Request
+from trueup.sim.azure.resource import subscription_of
+from trueup.sim.azure.routes import Routes
+from trueup.sim.azure.views import view
+from trueup.sim.azure.world import World
 from trueup.sim.cloud import Call, Json, Reply, Site
+
+MAX_PATH = 2083
+_GUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_API_VERSION = re.compile(r"20[0-9]{2}-[0-9]{2}-[0-9]{2}(-preview)?")
 
 
 class Azure:
     def __init__(self, site: Site) -> None:
-        self._site = site
+        self._url = site.url
+        self._world = World(site, kinds.named)
+        self._operations = Operations(self._world)
+        self._routes = Routes(self._world, self._operations)
+        self._rate_limits = RateLimits()
 
     def env(self) -> dict[str, str]:
         return {
-            "TRUEUP_AZURE_ENDPOINT": self._site.url,
-            "AZURE_AUTHORITY_HOST": self._site.url,
-            "AZURE_TENANT_ID": "11111111-1111-1111-1111-111111111111",
-            "AZURE_CLIENT_ID": "22222222-2222-2222-2222-222222222222",
-            "AZURE_CLIENT_SECRET": "simulated-client-secret",
-            "AZURE_SUBSCRIPTION_ID": "00000000-0000-0000-0000-000000000000",
+            "TRUEUP_AZURE_ENDPOINT": self._url,
+            "AZURE_AUTHORITY_HOST": self._url,
+            "AZURE_TENANT_ID": identity.TENANT_ID,
+            "AZURE_CLIENT_ID": identity.CLIENT_ID,
+            "AZURE_CLIENT_SECRET": identity.CLIENT_SECRET,
+            "AZURE_SUBSCRIPTION_ID": identity.SUBSCRIPTION_ID,
             "AZURE_TOKEN_CREDENTIALS": "EnvironmentCredential",
         }
 
@@ -22,16 +42,67 @@ class Azure:
         return True
 
     def account(self, call: Call) -> str:
-        return ""
+        return subscription_of(call.path)
 
     async def handle(self, call: Call) -> Reply:
-        return self.error(404, "NotFound", f"There is nothing at {call.path}.")
+        self._operations.advance()
+        parts = [part for part in call.path.split("/") if part]
+        headers = {"x-ms-request-id": str(uuid.uuid4()), "x-ms-correlation-request-id": str(uuid.uuid4())}
+        try:
+            reply = identity.answer(self._url, call, parts) or await self._manage(call, parts, headers)
+        except ArmError as error:
+            reply = error.reply()
+        self._world.save()
+        reply.synchronous = "Azure-AsyncOperation" not in reply.headers and "Location" not in reply.headers
+        reply.headers = headers | reply.headers
+        return reply
 
     def error(self, status: int, code: str | None, message: str) -> Reply:
-        return Reply(status, {"error": {"code": code, "message": message}}, code=code)
+        reply = ArmError(status, code or usual_code(status), message).reply()
+        reply.headers["x-ms-request-id"] = str(uuid.uuid4())
+        return reply
 
     def control(self, call: Call) -> Reply | None:
-        return None
+        self._operations.advance()
+        reply = controls.answer(self._world, self._operations, call)
+        self._world.save()
+        return reply
 
     def resources(self, scope: str) -> dict[str, Json]:
-        return {}
+        self._operations.advance()
+        self._world.save()
+        return {
+            resource.id: view(self._world, resource)
+            for key, resource in self._world.resources.items()
+            if scope in key and (resource.kind.listed or not resource.kind.inline)
+        }
+
+    async def _manage(self, call: Call, parts: list[str], headers: dict[str, str]) -> Reply:
+        """A call to Resource Manager. Adds to `headers` what its reply carries even if it is an error."""
+        if len(call.path) > MAX_PATH:
+            raise ArmError(414, "RequestUriTooLong", f"The path is longer than {MAX_PATH} characters.")
+        client = identity.authenticate(self._url, call)
+        version = call.query.get("api-version")
+        if version is None:
+            raise invalid("MissingApiVersionParameter", "The api-version query parameter is required for all requests.")
+        if not _API_VERSION.fullmatch(version):
+            raise invalid("InvalidApiVersionParameter", f"The api-version '{version}' is invalid.")
+        match call.method, [part.lower() for part in parts[:2]]:
+            case "GET", ["subscriptions"]:
+                return Reply(200, {"value": [subscriptions.describe(identity.SUBSCRIPTION_ID)]})
+            case "GET", ["tenants"]:
+                return Reply(200, {"value": [{"id": f"/tenants/{identity.TENANT_ID}", "tenantId": identity.TENANT_ID}]})
+            case _, ["subscriptions", subscription]:
+                if not _GUID.fullmatch(subscription):
+                    raise invalid(
+                        "InvalidSubscriptionId", f"The subscription identifier '{subscription}' is malformed."
+                    )
+            case _:
+                raise ArmError(404, "MissingSubscription", "The request did not have a subscription.")
+        tenant = self._world.tenant(subscription)
+        request = Request(
+            call, "/" + "/".join(parts), subscription, version, tenant, client, client == identity.CLIENT_ID
+        )
+        enforced = self._world.profile(subscription).rate_limits if tenant.rate_limits is None else tenant.rate_limits
+        headers |= self._rate_limits.admit(request, enforced=enforced)
+        return await self._routes.answer(request, parts[2:])

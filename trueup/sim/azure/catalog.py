@@ -1,0 +1,139 @@
+"""What Microsoft.Compute offers: VM sizes and marketplace images."""
+
+import re
+from typing import NamedTuple
+
+from trueup.sim.azure import regions
+from trueup.sim.azure.errors import ArmError, invalid
+from trueup.sim.azure.request import Request
+from trueup.sim.azure.tenant import Tenant
+from trueup.sim.cloud import Json, Reply
+
+_SIZE_NAME = re.compile(r"(?:Standard|Basic)_([A-Z]+?)(S?)([0-9]{1,3})(?:-[0-9]+)?([a-z]*)(?:_\w+)?", re.IGNORECASE)
+_LISTED_SIZES = [
+    *(f"Standard_B{size}" for size in ("1s", "2s", "2ms", "4ms")),
+    *(
+        f"Standard_{family}{cores}{variant}"
+        for family, variants in (("D", ("s_v3", "s_v4", "s_v5", "as_v5", "ds_v5")), ("E", ("s_v5",)), ("F", ("s_v2",)))
+        for variant in variants
+        for cores in (2, 4, 8, 16, 32)
+    ),
+]
+_IMAGES = {
+    "canonical:ubuntuserver:18.04-lts": ["18.04.202106220", "18.04.202401161"],
+    "canonical:0001-com-ubuntu-server-jammy:22_04-lts": ["22.04.202501100", "22.04.202506200"],
+    "canonical:0001-com-ubuntu-server-jammy:22_04-lts-gen2": ["22.04.202501100", "22.04.202506200"],
+    "canonical:ubuntu-24_04-lts:server": ["24.04.202501090", "24.04.202506060"],
+}
+_ANY_OTHER_IMAGE = ["1.0.0"]
+
+
+class Size(NamedTuple):
+    name: str
+    family: str
+    cores: int
+    premium: bool
+
+    @property
+    def data_disks(self) -> int:
+        return min(max(self.cores * 2, 4), 64)
+
+
+def size_named(name: str) -> Size:
+    """Any name of the right form exists, and says how many cores it has."""
+    if found := _SIZE_NAME.fullmatch(name):
+        return Size(name, found[1].upper(), int(found[3]), premium="s" in (found[2] + found[4]).lower())
+    raise invalid("InvalidParameter", f"The value {name} provided for the VM size is not valid.")
+
+
+def image_name(publisher: str, offer: str, sku: str) -> str:
+    return f"{publisher}:{offer}:{sku}".lower()
+
+
+def image_versions(tenant: Tenant, name: str) -> list[str]:
+    """In the order of their text, as Azure lists them, which is not always that of their numbers."""
+    return sorted({*_IMAGES.get(name, _ANY_OTHER_IMAGE), *tenant.images.get(name, [])})
+
+
+def exact_version(tenant: Tenant, image: Json) -> str:
+    if not all(image.get(member) for member in ("publisher", "offer", "sku", "version")):
+        raise invalid("InvalidParameter", "An imageReference needs a publisher, an offer, a sku and a version.")
+    name, wanted = image_name(image["publisher"], image["offer"], image["sku"]), image["version"]
+    versions = image_versions(tenant, name)
+    if wanted.lower() == "latest":
+        return max(versions, key=lambda version: [part.zfill(20) for part in version.split(".")])
+    if wanted in versions or (name not in _IMAGES and re.fullmatch(r"[0-9]+\.[0-9]+\.[0-9]+", wanted)):
+        return str(wanted)
+    raise ArmError(404, "PlatformImageNotFound", f"The platform image '{name}:{wanted}' is not available.")
+
+
+def answer(request: Request, parts: list[str]) -> Reply | None:
+    """`parts` is the path after the subscription."""
+    if request.method != "GET":
+        return None
+    match [part.lower() for part in parts]:
+        case ["providers", "microsoft.compute", "skus"]:
+            wanted = re.search(r"location eq '([^']*)'", request.call.query.get("$filter", ""))
+            locations = [each for each in regions.DISPLAY_NAMES if not wanted or each == regions.short_name(wanted[1])]
+            skus = [
+                _sku(request.tenant, size_named(name), location) for location in locations for name in _LISTED_SIZES
+            ]
+            return Reply(200, {"value": skus})
+        case [
+            "providers", "microsoft.compute", "locations", location, "publishers", publisher,
+            "artifacttypes", "vmimage", "offers", offer, "skus", sku, "versions", *version,
+        ] if len(version) < 2:  # fmt: skip
+            if version:
+                exact = exact_version(
+                    request.tenant, {"publisher": publisher, "offer": offer, "sku": sku, "version": version[0]}
+                )
+                properties = {
+                    "hyperVGeneration": "V2",
+                    "osDiskImage": {"operatingSystem": "Linux"},
+                    "dataDiskImages": [],
+                }
+                return Reply(200, {"location": location, "name": exact, "id": request.path, "properties": properties})
+            names = _ordered(request, image_versions(request.tenant, image_name(publisher, offer, sku)))
+            return Reply(200, [{"location": location, "name": name, "id": f"{request.path}/{name}"} for name in names])
+    return None
+
+
+def _ordered(request: Request, versions: list[str]) -> list[str]:
+    query = request.call.query
+    if query.get("$orderby", "").lower().endswith("desc"):
+        versions = versions[::-1]
+    top = query.get("$top", "")
+    return versions[: int(top)] if re.fullmatch(r"[0-9]{1,9}", top) else versions
+
+
+def _sku(tenant: Tenant, size: Size, location: str) -> Json:
+    refused = [
+        shortage.zone
+        for shortage in tenant.no_capacity
+        if shortage.when == "request" and (shortage.size or size.name).lower() == size.name.lower()
+    ]
+    capabilities = {
+        "vCPUs": size.cores,
+        "MemoryGB": size.cores * {"B": 2, "E": 8, "F": 2}.get(size.family, 4),
+        "MaxDataDiskCount": size.data_disks,
+        "PremiumIO": size.premium,
+        "LowPriorityCapable": size.family != "B",
+    }
+    return {
+        "resourceType": "virtualMachines",
+        "name": size.name,
+        "tier": "Standard",
+        "size": size.name.partition("_")[2],
+        "locations": [location],
+        "locationInfo": [{"location": location, "zones": regions.zones_of(location), "zoneDetails": []}],
+        "capabilities": [{"name": name, "value": str(value)} for name, value in capabilities.items()],
+        "restrictions": [
+            {
+                "type": "Zone" if zone else "Location",
+                "values": [location],
+                "restrictionInfo": {"locations": [location]} | ({"zones": [zone]} if zone else {}),
+                "reasonCode": "NotAvailableForSubscription",
+            }
+            for zone in refused
+        ],
+    }

@@ -1,0 +1,74 @@
+"""Azure's own `/_sim/` controls."""
+
+import time
+from typing import Literal
+
+from pydantic import Field
+
+from trueup.sim.azure import catalog, identity, kinds
+from trueup.sim.azure.kinds import virtual_machine
+from trueup.sim.azure.operations import Operations
+from trueup.sim.azure.world import World
+from trueup.sim.cloud import Call, Json, Reply
+from trueup.sim.faults import Setting
+
+
+class Token(Setting):
+    client_id: str = "another-team"
+    lifetime: float = Field(default=identity.TOKEN_SECONDS, allow_inf_nan=False)
+
+
+class Image(Setting):
+    publisher: str
+    offer: str
+    sku: str
+    version: str = Field(pattern=r"^[0-9]{1,10}\.[0-9]{1,10}\.[0-9]{1,10}$")
+
+
+class MachineEvent(Setting):
+    id: str
+    event: Literal["maintenance", "evict", "unhealthy", "stop", "recover"]
+
+
+def answer(world: World, operations: Operations, call: Call) -> Reply | None:
+    match call.method, call.path.lower().strip("/").split("/")[1:]:
+        case "GET", ["subscriptions", subscription]:
+            return Reply(200, world.tenant(subscription).model_dump())
+        case "PATCH" | "POST" | "PUT" | "DELETE", ["subscriptions", subscription]:
+            tenant = world.configure(subscription, call.json(), merge=call.method in ("PATCH", "POST"))
+            return Reply(200, tenant.model_dump())
+        case "POST", ["subscriptions", subscription, "images"]:
+            image = Image.model_validate(call.json())
+            images, name = (
+                world.tenant(subscription).images,
+                catalog.image_name(image.publisher, image.offer, image.sku),
+            )
+            world.configure(subscription, {"images": images | {name: [*images.get(name, []), image.version]}})
+            return Reply(200, {})
+        case "POST", ["machines"]:
+            event = MachineEvent.model_validate(call.json())
+            machine = world.get(event.id)
+            if machine is None or machine.kind.collection != "virtualMachines":
+                raise ValueError(f"there is no virtual machine {event.id}")
+            virtual_machine.befall(world, machine, event.event, time.time())
+            return Reply(200, {})
+        case "POST", ["token"]:
+            token = Token.model_validate(call.json())
+            return Reply(200, {"accessToken": identity.issue(token.client_id, token.lifetime)})
+        case "POST", ["finish"]:
+            return Reply(200, {"finished": operations.hurry(call.query.get("scope", "").lower())})
+        case "GET", ["timings"]:
+            return Reply(200, _timings())
+    return None
+
+
+def _timings() -> Json:
+    return {
+        kind.type: {
+            action: timing and {"seconds": timing.seconds, "retryAfter": timing.retry_after}
+            for action, timing in (("create", kind.create), ("delete", kind.delete))
+        }
+        | {"pollRetryAfter": [kind.poll_after(polls) for polls in range(1, 11)]}
+        for kind in kinds.MODELLED.values()
+        if kind.addressable
+    }

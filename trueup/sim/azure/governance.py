@@ -1,0 +1,103 @@
+"""What stands between a caller and a write: roles, locks, policies, quotas and the rules for tags."""
+
+from trueup.sim.azure.errors import ArmError, invalid
+from trueup.sim.azure.kind import Kind, Write
+from trueup.sim.azure.request import Request
+from trueup.sim.azure.resource import Resource, contains
+from trueup.sim.azure.tenant import Tenant
+from trueup.sim.azure.world import World
+from trueup.sim.cloud import Json
+
+LOCKS = "Microsoft.Authorization/locks"
+
+
+def authorize(request: Request, id: str) -> None:
+    role = request.role(id.lower())
+    reading = request.method in ("GET", "HEAD")
+    if role == "none" or (role != "contributor" and not reading):
+        action = "read" if reading else "delete" if request.method == "DELETE" else "write"
+        message = f"The client '{request.client}' does not have authorization to perform action '{action}' over scope"
+        raise ArmError(403, "AuthorizationFailed", f"{message} '{id}' or the scope is invalid.")
+
+
+def check_links(request: Request, write: Write, resource: Resource) -> None:
+    """Referring to a resource takes the right to join it, or to peer with it."""
+    peering = resource.kind.collection == "virtualNetworkPeerings"
+    allowed = ("peer", "join", "contributor") if peering else ("join", "contributor")
+    for key in resource.uses:
+        if request.role(key) not in allowed:
+            action = "peer/action" if peering else "join/action"
+            message = f"The client may write {resource.id}, but may not perform '{action}' on the linked scope"
+            raise ArmError(403, "LinkedAuthorizationFailed", f"{message} '{write.world[key].id}'.")
+
+
+def check_locks(world: World, request: Request, id: str, *, deleting: bool) -> None:
+    """A lock covers everything under its scope, and also keeps whatever holds that scope from being deleted."""
+    key = id.lower()
+    scopes = [
+        lock.id[: len(lock.parent)]
+        for lock in world.of_type(request.subscription, LOCKS)
+        if (deleting or lock.properties["level"] == "ReadOnly")
+        and (contains(lock.parent, key) or (deleting and contains(key, lock.parent)))
+    ]
+    if scopes:
+        message = (
+            f"The scope '{id}' cannot perform {'delete' if deleting else 'write'} operation because following scope(s) "
+            f"are locked: '{','.join(dict.fromkeys(scopes))}'. Please remove the lock and try again."
+        )
+        raise ArmError(409, "ScopeLocked", message)
+
+
+def check_policies(write: Write, resource: Resource) -> None:
+    for denial in write.tenant.deny:
+        if (
+            denial.type.lower() in (resource.kind.type.lower(), resource.kind.collection.lower())
+            and not (denial.unless and resource.at(denial.unless))
+            and all(resource.at(path) == value for path, value in denial.where.items())
+        ):
+            message = f"Resource '{resource.name}' was disallowed by policy. Policy identifiers: '{denial.name}'."
+            raise ArmError(403, "RequestDisallowedByPolicy", message)
+
+
+def check_count(write: Write, resource: Resource) -> None:
+    world, kind = write.world, resource.kind
+    limit = write.tenant.quota(kind.collection)
+    limit = kind.limit if limit is None else limit
+    if limit is None:
+        return
+    if not kind.top_level:
+        siblings = world.children(world[resource.parent], kind.collection)
+    else:
+        siblings = world.of_type(resource.subscription, kind.type)
+        if kind.collection != "resourceGroups":
+            siblings = [each for each in siblings if each.body["location"] == resource.body["location"]]
+    if len(siblings) > limit:
+        status = 400 if kind.namespace == "Microsoft.Network" else 409
+        raise ArmError(
+            status, kind.limit_code, f"Cannot create more than {limit} {kind.collection}: the quota is reached."
+        )
+
+
+def apply_tags(tenant: Tenant, kind: Kind, body: Json) -> None:
+    """Check a body's tags, after adding those that a policy demands."""
+    if tenant.add_tags:
+        body["tags"] = merge_tags(body.get("tags", {}), tenant.add_tags)
+    tags = body.get("tags", {})
+    if len(tags) > kind.max_tags:
+        raise invalid(
+            "InvalidTagCount", f"Too many tags. A resource can have at most {kind.max_tags}, not {len(tags)}."
+        )
+    if len({name.lower() for name in tags}) < len(tags):
+        raise invalid("DuplicateTagKey", "Tag names are case-insensitive, and two of these are the same.")
+    for name, value in tags.items():
+        if not name.strip() or set(name) & set("<>%&\\?/") or not name.isprintable():
+            raise invalid("InvalidTagNameCharacters", f"The tag name '{name}' is empty or has one of '<,>,%,&,\\,?,/'.")
+        if len(name) > 512:
+            raise invalid("InvalidTagNameLength", f"The tag name '{name[:40]}...' is longer than 512 characters.")
+        if len(value) > 256:
+            raise invalid("InvalidTagValueLength", f"The value of tag '{name}' is longer than 256 characters.")
+
+
+def merge_tags(tags: dict[str, str], more: dict[str, str]) -> dict[str, str]:
+    replaced = {name.lower() for name in more}
+    return {name: value for name, value in tags.items() if name.lower() not in replaced} | more

@@ -1,0 +1,100 @@
+"""Address ranges, and the addresses that resources take from subnets and public IPs."""
+
+import functools
+import ipaddress
+from collections.abc import Iterable
+from itertools import pairwise
+
+from trueup.sim.azure.errors import invalid
+from trueup.sim.azure.kind import Write
+from trueup.sim.azure.resource import Resource
+
+Range = ipaddress.IPv4Network | ipaddress.IPv6Network
+RESERVED_AT_START = 4
+
+
+@functools.lru_cache(maxsize=65536)
+def parse_range(text: str) -> Range:
+    try:
+        interface = ipaddress.ip_interface(text)
+    except ValueError:
+        interface = None
+    if interface is None or not text.partition("/")[2].isdigit():
+        raise invalid("InvalidAddressPrefixFormat", f"Address prefix {text} is not formatted correctly.")
+    if interface.ip != interface.network.network_address:
+        message = f"The address prefix {text} has an invalid CIDR notation. It should be {interface.network}."
+        raise invalid("InvalidCIDRNotation", message)
+    return interface.network
+
+
+def is_address(text: str) -> bool:
+    try:
+        ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    return True
+
+
+def inside(inner: Range, outer: Range) -> bool:
+    return inner.version == outer.version and inner.prefixlen >= outer.prefixlen and inner.network_address in outer
+
+
+def first_overlap(ranges: Iterable[Range]) -> tuple[Range, Range] | None:
+    ordered = sorted(ranges, key=lambda each: (each.version, int(each.network_address), each.prefixlen))
+    return next(((first, second) for first, second in pairwise(ordered) if inside(second, first)), None)
+
+
+def subnet_ranges(subnet: Resource) -> list[Range]:
+    properties = subnet.properties
+    return [parse_range(text) for text in properties.get("addressPrefixes") or [properties["addressPrefix"]]]
+
+
+def network_ranges(network: Resource) -> list[Range]:
+    return [parse_range(text) for text in network.at("properties.addressSpace.addressPrefixes")]
+
+
+def take_private_address(write: Write, holder: Resource) -> None:
+    """Give an IP configuration its address: the one that it asks for, the one that it had, or the first free."""
+    properties = holder.properties
+    subnet = write.world[properties["subnet"]["id"]]
+    version = properties.setdefault("privateIPAddressVersion", "IPv4")
+    ranges = [each for each in subnet_ranges(subnet) if f"IPv{each.version}" == version]
+    if not ranges:
+        raise invalid("SubnetHasNoAddressPrefixOfIpVersion", f"Subnet {subnet.id} has no {version} address prefix.")
+    if write.world.children(subnet, "delegations"):
+        message = f"{holder.id} cannot be created in subnet {subnet.id}, which is delegated to a service."
+        raise invalid("SubnetWithExternalResourcesCannotBeUsedByOtherResources", message)
+    taken = {user.properties.get("privateIPAddress") for user in write.world.users(subnet) if user is not holder}
+    if properties["privateIPAllocationMethod"] == "Static":
+        _check_static(properties.get("privateIPAddress", ""), subnet, ranges, taken)
+        return
+    kept = write.previous(holder, "properties.privateIPAddress")
+    if kept and any(ipaddress.ip_address(kept) in each for each in ranges):
+        properties["privateIPAddress"] = kept
+        return
+    candidates = (str(each[index]) for each in ranges for index in range(RESERVED_AT_START, each.num_addresses - 1))
+    properties["privateIPAddress"] = next((address for address in candidates if address not in taken), None)
+    if properties["privateIPAddress"] is None:
+        raise invalid("SubnetIsFull", f"Subnet {subnet.name} does not have enough capacity for 1 IP address.")
+
+
+def _check_static(text: str, subnet: Resource, ranges: list[Range], taken: set[str | None]) -> None:
+    if not is_address(text):
+        raise invalid("PrivateIPAddressMissing", f"A static allocation needs a valid private IP address, not '{text}'.")
+    address = ipaddress.ip_address(text)
+    home = next((each for each in ranges if address in each), None)
+    if home is None:
+        raise invalid("PrivateIPAddressNotInSubnet", f"Private static IP address {text} is not in subnet {subnet.id}.")
+    if int(address) - int(home.network_address) < RESERVED_AT_START or address == home.broadcast_address:
+        raise invalid("PrivateIPAddressInReservedRange", f"Private static IP address {text} is reserved in {home}.")
+    if text in taken:
+        raise invalid("PrivateIPAddressInUse", f"IP address {text} is already in use in subnet {subnet.id}.")
+
+
+def take_public_address(write: Write, holder: Resource, id: str) -> Resource:
+    """A public IP serves one resource at a time."""
+    address = write.world[id]
+    for user in write.world.users(address):
+        if user is not holder and address.key in user.uses:
+            raise invalid("PublicIPAddressInUse", f"{holder.id} is referencing {address.id}, which {user.id} uses.")
+    return address

@@ -1,0 +1,240 @@
+"""Load balancers and their parts."""
+
+from collections.abc import Hashable, Iterable
+
+from trueup.sim.azure import regions
+from trueup.sim.azure.errors import ArmError, invalid
+from trueup.sim.azure.kind import AT_ONCE, Kind, Part, Timing, Versions, Write, guid_of, reference, require_range
+from trueup.sim.azure.kinds.addresses import take_private_address, take_public_address
+from trueup.sim.azure.kinds.public_ip import default_sku, hide_tier
+from trueup.sim.azure.resource import Resource
+from trueup.sim.azure.world import World
+from trueup.sim.cloud import Json
+
+_RULES = {name: name for name in ("loadBalancingRules", "inboundNatRules", "inboundNatPools", "outboundRules")}
+_FRONTEND = "properties.frontendIPConfiguration.id"
+
+
+class BalancerPart(Part):
+    addressable = False
+
+    def in_use(self, resource: Resource, user: Resource) -> ArmError:
+        if user.parent == resource.parent:
+            return invalid("InvalidResourceReference", f"Resource {resource.id} referenced by {user.id} was not found.")
+        return super().in_use(resource, user)
+
+
+class Frontend(BalancerPart):
+    type = "Microsoft.Network/loadBalancers/frontendIPConfigurations"
+    defaults = {"privateIPAllocationMethod": "Dynamic"}
+    references = {"publicIPAddress": "publicIPAddresses", "publicIPPrefix": "publicIPPrefixes", "subnet": "subnets"}
+    back_references = _RULES
+    immutable = {"zones": "ResourceAvailabilityZonesCannotBeModified"}
+
+    def prepare(self, write: Write, resource: Resource) -> None:
+        properties, balancer = resource.properties, write.world[resource.parent]
+        if sum(member in properties for member in self.references) != 1:
+            message = f"Frontend {resource.id} must reference either a subnet or a public IP address."
+            raise invalid("FrontendIPConfigHasNoSubnetOrPublicIP", message)
+        if "subnet" in properties:
+            regions.check_zones(resource.id, balancer.body["location"], resource.body.get("zones", []))
+            take_private_address(write, resource)
+            return
+        properties.pop("privateIPAddressVersion", None)
+        if resource.body.pop("zones", None):
+            message = f"Frontend {resource.id} references a public IP, so it cannot have zones of its own."
+            raise invalid("LoadBalancerFrontendIPConfigCannotHaveZoneWhenReferencingPublicIPAddress", message)
+        if "publicIPAddress" in properties:
+            address = take_public_address(write, resource, properties["publicIPAddress"]["id"])
+            if address.at("sku.name") != balancer.at("sku.name"):
+                raise invalid("PublicIPAndLBSkuDoNotMatch", f"{balancer.id} and {address.id} have different SKUs.")
+
+
+class BackendPool(BalancerPart):
+    type = "Microsoft.Network/loadBalancers/backendAddressPools"
+    model = "network.BackendAddressPool"
+    addressable = True
+    back_references = _RULES | {"ipConfigurations": "backendIPConfigurations"}
+    in_use_code = "LoadBalancerBackendAddressPoolInUse"
+    create = Timing(1, 10)
+
+    def prepare(self, write: Write, resource: Resource) -> None:
+        if write.staged[0] is resource and write.world.users(resource, "ipConfigurations"):
+            message = (
+                f"{resource.id} has network interfaces as members, so it can only be written with its load balancer."
+            )
+            raise invalid("ModificationOfNicBasedBackendPoolNotAllowed", message)
+        # A member that is a NIC is only shown here: its own IP configuration decides.
+        given = resource.properties.get("loadBalancerBackendAddresses", [])
+        resource.properties["loadBalancerBackendAddresses"] = [
+            each for each in given if each.get("properties", {}).get("ipAddress")
+        ]
+
+    def show(self, world: World, resource: Resource, body: Json, version: str) -> None:
+        members = [
+            {"name": guid_of(user.serial), "properties": {"networkInterfaceIPConfiguration": reference(user)}}
+            for user in world.users(resource, "ipConfigurations")
+        ]
+        addresses = [*body["properties"].pop("loadBalancerBackendAddresses"), *members]
+        if world[resource.parent].at("sku.name") != "Basic" and version >= "2020-04-01":
+            body["properties"]["loadBalancerBackendAddresses"] = [
+                {
+                    "name": each.get("name"),
+                    "id": f"{resource.id}/loadBalancerBackendAddresses/{each.get('name')}",
+                    "etag": body["etag"],
+                    "type": f"{self.type}/loadBalancerBackendAddresses",
+                    "properties": {"provisioningState": "Succeeded", **each["properties"]},
+                }
+                for each in addresses
+            ]
+
+
+class Probe(BalancerPart):
+    type = "Microsoft.Network/loadBalancers/probes"
+    defaults = {"intervalInSeconds": 15, "numberOfProbes": 2, "probeThreshold": 1}
+    versions = {"probeThreshold": Versions("2022-05-01")}
+    required = ("protocol", "port")
+    back_references = _RULES
+
+    def prepare(self, write: Write, resource: Resource) -> None:
+        require_range(resource, "port", 1, 65535, "PortValueIsOutOfRange")
+        require_range(resource, "intervalInSeconds", 5, 2**31 - 2, "ProbeIntervalIsOutOfRange")
+        has_path, is_tcp = bool(resource.properties.get("requestPath")), resource.properties["protocol"] == "Tcp"
+        if has_path and is_tcp:
+            raise invalid("ProbeRequestPathIsNotNull", f"The request path of Tcp probe {resource.id} must be null.")
+        if not has_path and not is_tcp:
+            raise invalid("ProbeRequestPathIsRequired", f"Probe {resource.id} needs a request path.")
+
+
+class InboundRule(BalancerPart):
+    defaults = {
+        "protocol": "Tcp",
+        "idleTimeoutInMinutes": 4,
+        "enableFloatingIP": False,
+        "enableTcpReset": False,
+        "enableDestinationServiceEndpoint": False,
+        "allowBackendPortConflict": False,
+    }
+    required: tuple[str, ...] = ("frontendIPConfiguration", "backendPort")
+    references = {"frontendIPConfiguration": "frontendIPConfigurations", "backendAddressPool": "backendAddressPools"}
+
+    def prepare(self, write: Write, resource: Resource) -> None:
+        require_range(resource, "frontendPort", 0, 65534, "PortValueIsOutOfRange")
+        require_range(resource, "backendPort", 0, 65535, "PortValueIsOutOfRange")
+        require_range(resource, "idleTimeoutInMinutes", 4, 100, "RuleIdleTimeoutIsOutOfRange")
+        _check_own_parts(resource)
+
+
+class BalancingRule(InboundRule):
+    type = "Microsoft.Network/loadBalancers/loadBalancingRules"
+    defaults = InboundRule.defaults | {"loadDistribution": "Default", "disableOutboundSnat": False}
+    required = (*InboundRule.required, "frontendPort")
+    references = {**InboundRule.references, "backendAddressPools": "backendAddressPools", "probe": "probes"}
+
+    def prepare(self, write: Write, resource: Resource) -> None:
+        super().prepare(write, resource)
+        properties = resource.properties
+        if "backendAddressPool" in properties:
+            properties["backendAddressPools"] = [properties["backendAddressPool"]]
+        elif len(properties.get("backendAddressPools", [])) == 1:
+            properties["backendAddressPool"] = properties["backendAddressPools"][0]
+
+
+class NatRule(InboundRule):
+    type = "Microsoft.Network/loadBalancers/inboundNatRules"
+    model = "network.InboundNatRule"
+    addressable = True
+    in_use_code = "InboundNatRuleInUse"
+
+    def show(self, world: World, resource: Resource, body: Json, version: str) -> None:
+        for user in world.users(resource, "ipConfigurations"):
+            body["properties"]["backendIPConfiguration"] = reference(user)
+
+
+class NatPool(InboundRule):
+    type = "Microsoft.Network/loadBalancers/inboundNatPools"
+
+
+class OutboundRule(BalancerPart):
+    type = "Microsoft.Network/loadBalancers/outboundRules"
+    defaults = {"allocatedOutboundPorts": 1024, "enableTcpReset": False, "idleTimeoutInMinutes": 4}
+    required = ("protocol", "frontendIPConfigurations", "backendAddressPool")
+    references = {"frontendIPConfigurations": "frontendIPConfigurations", "backendAddressPool": "backendAddressPools"}
+
+    def prepare(self, write: Write, resource: Resource) -> None:
+        require_range(resource, "idleTimeoutInMinutes", 4, 120, "RuleIdleTimeoutIsOutOfRange")
+        _check_own_parts(resource)
+        for frontend in resource.properties["frontendIPConfigurations"]:
+            if "subnet" in write.world[frontend["id"]].properties:
+                message = f"Outbound rule {resource.id} cannot reference the private frontend {frontend['id']}."
+                raise invalid("OutboundRuleCannotReferencePrivateFrontendIPConfiguration", message)
+
+
+class LoadBalancer(Kind):
+    type = "Microsoft.Network/loadBalancers"
+    model = "network.LoadBalancer"
+    parts = (Frontend(), BackendPool(), BalancingRule(), Probe(), NatRule(), OutboundRule(), NatPool())
+    limit, limit_code = 1000, "LoadBalancerCountLimitReached"
+    immutable = {"sku.name": "SkuCannotBeChangedOnUpdate", "sku.tier": "SkuCannotBeChangedOnUpdate"}
+    overlap = "supersede"
+
+    def prepare(self, write: Write, resource: Resource) -> None:
+        default_sku(resource, "Basic")
+
+    def timing(self, write: Write, resource: Resource) -> Timing | None:
+        """A public one was recorded as done at once. One that must take an address from a subnet is not."""
+        takes_address = any("subnet" in each.properties and each.key not in write.before for each in write.staged)
+        return Timing(3, 3) if takes_address else AT_ONCE
+
+    def check(self, write: Write, head: Resource) -> None:
+        world = write.world
+        if len({"subnet" in each.properties for each in world.children(head, "frontendIPConfigurations")}) > 1:
+            message = f"{head.id} cannot have both public and private frontends."
+            raise invalid("LoadBalancerWithPublicAndPrivateFrontendIPConfigurations", message)
+        rules = world.children(head, "loadBalancingRules")
+        inbound = [
+            each for each in (*rules, *world.children(head, "inboundNatRules")) if "frontendPort" in each.properties
+        ]
+        _check_distinct(
+            "RulesUseSameFrontendPortProtocolAndIPConfig",
+            (
+                (each, (each.at(_FRONTEND), each.properties["protocol"], each.properties["frontendPort"]))
+                for each in inbound
+            ),
+        )
+        _check_distinct(
+            "RulesUseSameBackendPortProtocolAndPool",
+            (
+                (each, (pool["id"], each.properties["protocol"], each.properties["backendPort"]))
+                for each in rules
+                if not each.properties["enableFloatingIP"] and (pool := each.properties.get("backendAddressPool"))
+            ),
+        )
+        for rule in rules:
+            if world.users(world[rule.at(_FRONTEND)], "outboundRules") and not rule.properties["disableOutboundSnat"]:
+                raise invalid(
+                    "LoadBalancingRuleMustDisableSNATSinceSameFrontendIPConfigurationIsReferencedByOutboundRule",
+                    f"Rule {rule.id} must disable SNAT, since an outbound rule references the same frontend.",
+                )
+
+    def check_delete(self, world: World, resource: Resource) -> None:
+        if world.tenant(resource.subscription).pool_members_block_delete:
+            super().check_delete(world, resource)
+
+    def show(self, world: World, resource: Resource, body: Json, version: str) -> None:
+        if body["sku"]["name"] == "Basic":
+            del body["properties"]["outboundRules"]
+        hide_tier(body, version)
+
+
+def _check_own_parts(rule: Resource) -> None:
+    for key in rule.uses:
+        if not key.startswith(rule.parent + "/"):
+            raise invalid("InvalidResourceReference", f"{rule.id} references {key}, a part of another load balancer.")
+
+
+def _check_distinct(code: str, rules: Iterable[tuple[Resource, Hashable]]) -> None:
+    seen: dict[Hashable, Resource] = {}
+    for rule, place in rules:
+        if (other := seen.setdefault(place, rule)) is not rule:
+            raise invalid(code, f"Rules {other.name} and {rule.name} use the same port and protocol.")

@@ -1,0 +1,139 @@
+"""Private endpoints, each with the NIC that Azure makes for it."""
+
+import copy
+import uuid
+
+from trueup.sim.azure.errors import invalid
+from trueup.sim.azure.kind import Kind, Part, Timing, Versions, Write, reference
+from trueup.sim.azure.kinds.addresses import take_private_address
+from trueup.sim.azure.resource import Resource, dig
+from trueup.sim.azure.world import World
+from trueup.sim.cloud import Json
+
+_INTERFACES = "Microsoft.Network/networkInterfaces"
+
+
+class Connection(Part):
+    type = "Microsoft.Network/privateEndpoints/privateLinkServiceConnections"
+    addressable = False
+    required = ("privateLinkServiceId",)
+    immutable = {"properties.privateLinkServiceId": "CannotChangePrivateLinkConnectionOnPrivateEndpoint"}
+    state = ("Approved", "Auto-Approved")
+
+    def prepare(self, write: Write, resource: Resource) -> None:
+        service = resource.properties["privateLinkServiceId"]
+        if not service.lower().startswith("/subscriptions/") and not service.endswith(".azure.privatelinkservice"):
+            raise invalid("LinkedInvalidPropertyId", f"Property id '{service}' in {resource.id} is invalid.")
+        status, description = self.state
+        state = {"status": status, "description": description, "actionsRequired": "None"}
+        resource.properties["privateLinkServiceConnectionState"] = state
+
+
+class ManualConnection(Connection):
+    type = "Microsoft.Network/privateEndpoints/manualPrivateLinkServiceConnections"
+    state = ("Pending", "Awaiting Approval")
+
+
+class PrivateEndpoint(Kind):
+    type = "Microsoft.Network/privateEndpoints"
+    model = "network.PrivateEndpoint"
+    parts = (Connection(), ManualConnection())
+    defaults = {"customNetworkInterfaceName": "", "ipConfigurations": [], "ipVersionType": "IPv4"}
+    versions = {"ipVersionType": Versions("2024-07-01")}
+    required = ("subnet",)
+    references = {"subnet": "subnets"}
+    immutable = {"properties.subnet.id": "CannotChangeSubnetOnExistingPrivateEndpoint"}
+    create, delete = Timing(20, 10), Timing(11, 10)
+
+    def prepare(self, write: Write, resource: Resource) -> None:
+        world = write.world
+        if len(_connections(world, resource)) != 1:
+            raise invalid("PrivateEndpointMustHaveOneConnection", f"{resource.id} needs exactly one connection.")
+        resource.properties.pop("customDnsConfigs", None)
+        if "interface" not in resource.hidden:
+            resource.hidden["interface"] = _make_interface(write, resource).id
+        world.link(resource, [*resource.uses, resource.hidden["interface"].lower()])
+
+    def removed(self, world: World, resource: Resource) -> None:
+        if interface := world.get(resource.hidden["interface"]):
+            world.destroy(interface)
+
+    def show(self, world: World, resource: Resource, body: Json, version: str) -> None:
+        body["properties"]["networkInterfaces"] = [{"id": resource.hidden["interface"]}]
+        body["properties"]["customDnsConfigs"] = [
+            {"fqdn": f"{name}.{group}.core.windows.net", "ipAddresses": _addresses(world, resource)}
+            for name, group in _storage_services(world, resource)
+            if resource.state == "Succeeded" and not world.children(resource, "privateDnsZoneGroups")
+        ]
+
+
+class ZoneConfiguration(Part):
+    type = "Microsoft.Network/privateEndpoints/privateDnsZoneGroups/privateDnsZoneConfigs"
+    addressable = False
+    required = ("privateDnsZoneId",)
+
+    def prepare(self, write: Write, resource: Resource) -> None:
+        zone = resource.properties["privateDnsZoneId"]
+        if write.world.get(zone) is None:
+            raise invalid("InvalidPrivateDnsZoneIds", f"{resource.id} names {zone}, which was not found.")
+
+    def show(self, world: World, resource: Resource, body: Json, version: str) -> None:
+        endpoint = world[world[resource.parent].parent]
+        zone = resource.properties["privateDnsZoneId"].rpartition("/")[2]
+        record = {"recordType": "A", "ttl": 10, "provisioningState": resource.state}
+        body["properties"]["recordSets"] = [
+            record | {"recordSetName": name, "fqdn": f"{name}.{zone}", "ipAddresses": _addresses(world, endpoint)}
+            for name, _ in _storage_services(world, endpoint)
+        ]
+
+
+class ZoneGroup(Kind):
+    type = "Microsoft.Network/privateEndpoints/privateDnsZoneGroups"
+    model = "network.PrivateDnsZoneGroup"
+    parts = (ZoneConfiguration(),)
+    tracked = has_guid = False
+    create, delete = Timing(10, 10), Timing(10, 10)
+
+
+def _make_interface(write: Write, endpoint: Resource) -> Resource:
+    world, kind = write.world, write.world.kind_named(_INTERFACES)
+    name = endpoint.properties["customNetworkInterfaceName"] or f"{endpoint.name}.nic.{uuid.uuid4()}"
+    id = kind.id_for(endpoint.group_id, name)
+    if world.get(id) or "/" in name:
+        raise invalid("PrivateEndpointCustomNicNameInUse", f"The network interface {id} cannot be created.")
+    properties = copy.deepcopy(kind.defaults) | {"resourceGuid": str(uuid.uuid4())}
+    body = {"location": endpoint.body["location"], "managedBy": endpoint.id, "properties": properties}
+    interface = world.create(id, kind, endpoint.parent, body)
+    subnet = world[endpoint.properties["subnet"]["id"]]
+    wanted = [dig(each, "properties.privateIPAddress") for each in endpoint.properties["ipConfigurations"]] or [None]
+    for index, address in enumerate(wanted):
+        properties = {
+            "subnet": reference(subnet),
+            "primary": index == 0,
+            "privateIPAddress": address,
+            "privateIPAllocationMethod": "Static" if address else "Dynamic",
+        }
+        part_id = kind.parts[0].id_for(id, f"privateEndpointIpConfig.{uuid.uuid4()}")
+        configuration = world.create(part_id, kind.parts[0], interface.key, {"properties": properties})
+        world.link(configuration, [subnet.key])
+        take_private_address(write, configuration)
+    return interface
+
+
+def _connections(world: World, endpoint: Resource) -> list[Resource]:
+    return [child for child in world.children(endpoint) if isinstance(child.kind, Connection)]
+
+
+def _addresses(world: World, endpoint: Resource) -> list[str]:
+    interface = world[endpoint.hidden["interface"]]
+    return [each.properties["privateIPAddress"] for each in world.children(interface, "ipConfigurations")]
+
+
+def _storage_services(world: World, endpoint: Resource) -> list[tuple[str, str]]:
+    """The account and service of each connection to storage, the one provider whose names were recorded."""
+    return [
+        (each.properties["privateLinkServiceId"].rpartition("/")[2], group)
+        for each in _connections(world, endpoint)
+        if "/microsoft.storage/" in each.properties["privateLinkServiceId"].lower()
+        for group in each.properties.get("groupIds", [])
+    ]

@@ -1,0 +1,135 @@
+"""Virtual networks and their subnets."""
+
+import re
+
+from trueup.sim.azure.errors import invalid
+from trueup.sim.azure.kind import Kind, Part, Timing, Versions, Write, reference
+from trueup.sim.azure.kinds.addresses import first_overlap, inside, network_ranges, subnet_ranges
+from trueup.sim.azure.kinds.peering import IPAM_VERSIONS, Peering, check_peers
+from trueup.sim.azure.resource import Resource
+from trueup.sim.azure.world import World
+from trueup.sim.cloud import Json
+
+_DELEGATED_ACTIONS = {
+    "microsoft.web/serverfarms": ["action"],
+    "microsoft.containerinstance/containergroups": ["action"],
+    "microsoft.sql/managedinstances": [
+        "join/action",
+        "prepareNetworkPolicies/action",
+        "unprepareNetworkPolicies/action",
+    ],
+}
+
+
+class Delegation(Part):
+    type = "Microsoft.Network/virtualNetworks/subnets/delegations"
+    addressable = False
+    required = ("serviceName",)
+
+    def kept_when_omitted(self, write: Write) -> bool:
+        return False
+
+    def prepare(self, write: Write, resource: Resource) -> None:
+        service = resource.properties["serviceName"]
+        if not re.fullmatch(r"\w+(\.\w+)+/\w+", service):
+            raise invalid("InvalidServiceNameOnDelegation", f"The service name {service} on {resource.id} is invalid.")
+        actions = _DELEGATED_ACTIONS.get(service.lower(), ["join/action"])
+        resource.properties["actions"] = [f"Microsoft.Network/virtualNetworks/subnets/{action}" for action in actions]
+
+
+class Subnet(Part):
+    type = "Microsoft.Network/virtualNetworks/subnets"
+    model = "network.Subnet"
+    parts = (Delegation(),)
+    listed = True
+    limit, limit_code = 3000, "SubnetCountLimitReached"
+    defaults = {"privateEndpointNetworkPolicies": "Disabled", "privateLinkServiceNetworkPolicies": "Enabled"}
+    versions = {"ipamPoolPrefixAllocations": IPAM_VERSIONS}
+    references = {
+        "networkSecurityGroup": "networkSecurityGroups",
+        "routeTable": "routeTables",
+        "natGateway": "natGateways",
+    }
+    in_use_code = "InUseSubnetCannotBeDeleted"
+    create, delete = Timing(2, 3), Timing(12, 10)
+
+    def kept_when_omitted(self, write: Write) -> bool:
+        """Azure documents that they stay from 2023-09-01. Nothing confirms that for the newest api-version."""
+        if write.tenant.omitted_children:
+            return super().kept_when_omitted(write)
+        return "2023-09-01" <= write.version < "2026-05-01"
+
+    def prepare(self, write: Write, resource: Resource) -> None:
+        properties = resource.properties
+        if not properties.get("addressPrefixes"):
+            properties.pop("addressPrefixes", None)
+            if not properties.get("addressPrefix"):
+                raise invalid("NoAddressPrefixOrPoolProvided", f"Subnet {resource.id} has no address prefix.")
+        else:
+            properties.pop("addressPrefix", None)
+        ranges = subnet_ranges(resource)
+        for each in ranges:
+            if each.prefixlen > 29 if each.version == 4 else each.prefixlen != 64:
+                raise invalid(
+                    "NetcfgInvalidSubnet",
+                    f"Subnet '{resource.name}' is not valid: {each} has a size that is not allowed.",
+                )
+        before = write.before.get(resource.key)
+        if before and write.world.users(resource) and not set(subnet_ranges(before)) <= set(ranges):
+            raise invalid("InUseSubnetCannotBeUpdated", f"Subnet {resource.name} is in use and cannot be updated.")
+        if resource.name.lower() == "gatewaysubnet" and "networkSecurityGroup" in properties:
+            raise invalid("NetworkSecurityGroupCannotBeAttachedToGatewaySubnet", f"{resource.id} cannot have one.")
+        if resource.name == "AzureBastionSubnet" and "routeTable" in properties:
+            raise invalid("RouteTableCannotBeAttachedForAzureBastionSubnet", f"{resource.id} cannot have one.")
+        for endpoint in properties.get("serviceEndpoints", []):
+            service = endpoint.get("service", "")
+            if not service.lower().startswith("microsoft."):
+                raise invalid("SubnetHasServiceEndpointWithInvalidServiceName", f"'{service}' is not a service.")
+            regional = service.lower() in ("microsoft.storage", "microsoft.sql")
+            endpoint["locations"] = endpoint.get("locations") or [write.world.location(resource) if regional else "*"]
+            endpoint["provisioningState"] = "Succeeded"
+
+    def show(self, world: World, resource: Resource, body: Json, version: str) -> None:
+        properties = body["properties"]
+        properties.setdefault("ipamPoolPrefixAllocations", [])
+        for user in world.users(resource):
+            if user.kind.collection == "privateEndpoints":
+                properties.setdefault("privateEndpoints", []).append(reference(user))
+            else:
+                properties.setdefault("ipConfigurations", []).append({"id": _names_in_upper_case(user.id)})
+
+
+class VirtualNetwork(Kind):
+    type = "Microsoft.Network/virtualNetworks"
+    model = "network.VirtualNetwork"
+    names = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}[A-Za-z0-9_]")
+    parts = (Subnet(), Peering())
+    limit, limit_code = 1000, "VnetCountLimitReached"
+    defaults = {"enableDdosProtection": False, "privateEndpointVNetPolicies": "Disabled"}
+    versions = {"privateEndpointVNetPolicies": Versions("2024-03-01")}
+    required = ("addressSpace.addressPrefixes",)
+    create, delete = Timing(5, 3), Timing(11, 10)
+
+    def prepare(self, write: Write, resource: Resource) -> None:
+        if not resource.properties.get("enableVmProtection"):
+            resource.properties.pop("enableVmProtection", None)
+        if overlap := first_overlap(network_ranges(resource)):
+            raise invalid("NetcfgInvalidVirtualNetworkSite", f"Address prefixes {overlap[0]} and {overlap[1]} overlap.")
+
+    def check(self, write: Write, head: Resource) -> None:
+        space, every = network_ranges(head), []
+        for subnet in write.world.children(head, "subnets"):
+            for each in subnet_ranges(subnet):
+                if not any(inside(each, outer) for outer in space):
+                    message = f"Subnet '{subnet.name}' is not valid because its IP address range is outside"
+                    raise invalid("NetcfgSubnetRangeOutsideVnet", f"{message} that of virtual network '{head.name}'.")
+                every.append(each)
+        if overlap := first_overlap(every):
+            message = f"Subnets {overlap[0]} and {overlap[1]} overlap in virtual network '{head.name}'."
+            raise invalid("NetcfgSubnetRangesOverlap", message)
+        check_peers(write.world, head)
+
+
+def _names_in_upper_case(id: str) -> str:
+    """A subnet names its users with their group, resource and part in upper case."""
+    return "/".join(part.upper() if index in (4, 8, 10) else part for index, part in enumerate(id.split("/")))

@@ -1,0 +1,69 @@
+"""A stored resource."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from trueup.sim.cloud import Json
+
+if TYPE_CHECKING:
+    from trueup.sim.azure.kind import Kind
+
+
+@dataclass(slots=True, eq=False)
+class Resource:
+    """A group, a resource or a part of one, such as a subnet or a rule. Its parts are stored apart from it."""
+
+    id: str
+    kind: "Kind"
+    parent: str
+    body: Json
+    serial: int
+    created: float
+    state: str = "Succeeded"
+    revision: int = 0
+    parts_revision: int = 0
+    uses: list[str] = field(default_factory=list)
+    releasing: list[str] = field(default_factory=list)
+    """What it used before the write in progress, and holds until that is over."""
+    hidden: Json = field(default_factory=dict)
+    """What Azure knows about it and does not return."""
+    key: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.key = self.id.lower()
+
+    @property
+    def name(self) -> str:
+        return self.id.rpartition("/")[2]
+
+    @property
+    def subscription(self) -> str:
+        return subscription_of(self.key)
+
+    @property
+    def group_id(self) -> str:
+        return "/".join(self.id.split("/", 5)[:5])
+
+    @property
+    def properties(self) -> Json:
+        properties: Json = self.body["properties"]
+        return properties
+
+    def at(self, path: str) -> Any:
+        return dig(self.body, path)
+
+
+def dig(document: Any, path: str) -> Any:
+    """The value at a dotted path, or None."""
+    for member in path.split("."):
+        document = document.get(member) if isinstance(document, dict) else None
+    return document
+
+
+def subscription_of(path: str) -> str:
+    parts = path.lower().lstrip("/").split("/", 2)
+    return parts[1] if len(parts) > 1 and parts[0] == "subscriptions" else ""
+
+
+def contains(scope: str, key: str) -> bool:
+    return key == scope or key.startswith(scope + "/")

@@ -1,0 +1,81 @@
+"""What a subscription says about itself: its regions and its providers."""
+
+from trueup.sim.azure import kinds, regions
+from trueup.sim.azure.errors import ArmError
+from trueup.sim.azure.identity import TENANT_ID
+from trueup.sim.azure.request import Request
+from trueup.sim.azure.world import World
+from trueup.sim.cloud import Json, Reply
+
+_NAMESPACES = ("Microsoft.Authorization", "Microsoft.Compute", "Microsoft.Network", "Microsoft.Resources")
+_VERSIONS = {
+    "Microsoft.Authorization": ["2020-05-01"],
+    "Microsoft.Compute": ["2024-11-01"],
+    "Microsoft.Network": ["2025-03-01", "2024-03-01"],
+    "Microsoft.Resources": ["2025-04-01"],
+}
+
+
+def describe(subscription: str) -> Json:
+    return {
+        "id": f"/subscriptions/{subscription}",
+        "subscriptionId": subscription,
+        "tenantId": TENANT_ID,
+        "displayName": "Simulated subscription",
+        "state": "Enabled",
+        "authorizationSource": "RoleBased",
+        "managedByTenants": [],
+    }
+
+
+def answer(world: World, request: Request, parts: list[str]) -> Reply | None:
+    """`parts` is the path after the subscription, in lower case."""
+    match request.method, parts:
+        case "GET", []:
+            return Reply(200, describe(request.subscription))
+        case "GET", ["locations"]:
+            return Reply(
+                200, {"value": [regions.describe(request.subscription, name) for name in regions.DISPLAY_NAMES]}
+            )
+        case "GET", ["providers"]:
+            return Reply(200, {"value": [_provider(world, request, namespace) for namespace in _NAMESPACES]})
+        case "GET", ["providers", namespace]:
+            return Reply(200, _provider(world, request, namespace))
+        case "POST", ["providers", namespace, "register"]:
+            others = [each for each in request.tenant.unregistered if each.lower() != namespace]
+            world.configure(request.subscription, {"unregistered": others})
+            return Reply(200, _provider(world, request, namespace))
+    return None
+
+
+def check_registered(request: Request, namespace: str) -> None:
+    if any(each.lower() == namespace.lower() for each in request.tenant.unregistered):
+        message = f"The subscription is not registered to use namespace '{namespace}'."
+        raise ArmError(409, "MissingSubscriptionRegistration", message)
+
+
+def _provider(world: World, request: Request, given: str) -> Json:
+    namespace = next((each for each in _NAMESPACES if each.lower() == given.lower()), given)
+    unregistered = namespace.lower() in map(str.lower, world.tenant(request.subscription).unregistered)
+    types = [
+        {
+            "resourceType": kind.type.partition("/")[2],
+            "locations": ["global"] if kind.is_global else list(regions.DISPLAY_NAMES.values()),
+            "apiVersions": ["2024-06-01"] if kind.is_global else _VERSIONS[namespace],
+            "zoneMappings": [
+                {"location": display, "zones": regions.zones_of(name)}
+                for name, display in regions.DISPLAY_NAMES.items()
+            ]
+            if "zones" in kind.immutable
+            else [],
+        }
+        for kind in kinds.MODELLED.values()
+        if kind.namespace == namespace and kind.addressable
+    ]
+    return {
+        "id": f"/subscriptions/{request.subscription}/providers/{namespace}",
+        "namespace": namespace,
+        "registrationState": "NotRegistered" if unregistered else "Registered",
+        "registrationPolicy": "RegistrationRequired",
+        "resourceTypes": types,
+    }

@@ -1,0 +1,63 @@
+"""What a tenant does to its users, switchable for each subscription."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from trueup.sim.azure.resource import contains
+from trueup.sim.faults import Setting
+
+Role = Literal["none", "reader", "peer", "join", "contributor"]
+
+
+class Denial(Setting):
+    """A policy that refuses resources of a type: all of them, those without a member, or those with a value."""
+
+    name: str = "simulated-policy"
+    type: str
+    unless: str | None = None
+    where: dict[str, Any] = Field(default_factory=dict)
+
+
+class Shortage(Setting):
+    """No capacity for a VM size, for a zone, or for a size in a zone."""
+
+    size: str | None = None
+    zone: str | None = None
+    when: Literal["request", "operation"] = "operation"
+
+
+class Tenant(Setting):
+    profile: Literal["instant", "uniform", "recorded"] | None = None
+    rate_limits: bool | None = None
+    add_tags: dict[str, str] = Field(default_factory=dict)
+    deny: list[Denial] = Field(default_factory=list)
+    quotas: dict[str, int] = Field(default_factory=dict)
+    access: dict[str, Role] = Field(default_factory=dict)
+    unregistered: list[str] = Field(default_factory=list)
+    no_capacity: list[Shortage] = Field(default_factory=list)
+    images: dict[str, list[str]] = Field(default_factory=dict)
+    listing_lag: float = Field(default=0, ge=0)
+    provider_listing_lag: float = Field(default=0, ge=0)
+    read_misses: int = Field(default=0, ge=0)
+    page_size: int = Field(default=100, ge=1)
+    empty_pages: int = Field(default=0, ge=0)
+    contention: Literal["both", "429", "409"] = "both"
+
+    # What only real Azure can settle.
+    honour_if_none_match: bool = False
+    honour_if_match_on_delete: bool = False
+    honour_if_match_on_children: bool = True
+    honour_if_match_on_missing: bool = True
+    omitted_children: Literal["keep", "delete"] | None = None
+    operation_lifetime: float = Field(default=600, ge=0)
+    tags_api_contends: bool = True
+    pool_members_block_delete: bool = True
+
+    def role(self, key: str) -> Role:
+        """The caller's role on a resource: that of the narrowest scope that holds it."""
+        scopes = [scope for scope in self.access if contains(scope.lower().rstrip("/"), key)]
+        return self.access[max(scopes, key=len)] if scopes else "contributor"
+
+    def quota(self, name: str) -> int | None:
+        return next((limit for quota, limit in self.quotas.items() if quota.lower() == name.lower()), None)
