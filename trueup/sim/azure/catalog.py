@@ -55,6 +55,10 @@ def image_versions(tenant: Tenant, name: str) -> list[str]:
     return sorted({*_IMAGES.get(name, _ANY_OTHER_IMAGE), *tenant.images.get(name, [])})
 
 
+def generation(sku: str) -> str:
+    return "V1" if sku.lower().endswith(("-lts", "gen1")) else "V2"
+
+
 def exact_version(tenant: Tenant, image: Json) -> str:
     if not all(image.get(member) for member in ("publisher", "offer", "sku", "version")):
         raise invalid("InvalidParameter", "An imageReference needs a publisher, an offer, a sku and a version.")
@@ -88,7 +92,7 @@ def answer(request: Request, parts: list[str]) -> Reply | None:
                     request.tenant, {"publisher": publisher, "offer": offer, "sku": sku, "version": version[0]}
                 )
                 properties = {
-                    "hyperVGeneration": "V2",
+                    "hyperVGeneration": generation(sku),
                     "osDiskImage": {"operatingSystem": "Linux"},
                     "dataDiskImages": [],
                 }

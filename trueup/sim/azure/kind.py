@@ -167,6 +167,13 @@ class Kind:
     def show(self, world: World, resource: Resource, body: Json, version: str) -> None:
         """Add to the body of a reply. Only `body` and its `properties` are copies, and may be edited."""
 
+    def check_listing(self, query: Mapping[str, str]) -> None:
+        """Refuse a query that a listing does not take."""
+
+    def holder_id(self, resource: Resource, used: Resource) -> str:
+        """The id under which it appears in what it uses."""
+        return resource.id
+
     def answer(
         self, world: World, resource: Resource, body: Json, query: Mapping[str, str], *, across_groups: bool
     ) -> Json:

@@ -19,6 +19,7 @@ _CLAUSE = re.compile(r"\s*(\w+) eq '((?:[^']|'')*)'\s*(?:and\s|$)", re.IGNORECAS
 
 def of_kind(world: World, request: Request, kind: Kind, parent: Resource | None) -> Reply:
     """A provider's own listing: under a parent, or across the subscription."""
+    kind.check_listing(request.call.query)
     found = world.children(parent, kind.collection) if parent else world.of_type(request.subscription, kind.type)
     found = [resource for resource in found if resource.kind.type.lower() == kind.type.lower()]
     if kind.type == GROUPS:
@@ -44,7 +45,14 @@ def everything(world: World, request: Request, group: Resource | None) -> Reply:
     found = [each for each in found if each.kind.taggable and each.kind.type != GROUPS]
     expand = request.call.query.get("$expand", "")
     empty_pages = max(request.tenant.empty_pages, 0 if group else 1)
-    return page(world, request, _filtered(request, found), lambda each: views.summary(each, expand), empty_pages)
+    by_tag = "tagname" in request.call.query.get("$filter", "").lower()
+
+    def render(resource: Resource) -> Json:
+        """A filter on a tag is served by an index that has neither the tags nor anything to expand."""
+        body = views.summary(resource, "" if by_tag else expand)
+        return {member: value for member, value in body.items() if not (by_tag and member == "tags")}
+
+    return page(world, request, _filtered(request, found), render, empty_pages)
 
 
 def page(

@@ -8,6 +8,9 @@ from trueup.sim.cloud import Json
 if TYPE_CHECKING:
     from trueup.sim.azure.kind import Kind
 
+# The places of the names in an id.
+GROUP, NAME, PART = 4, 8, 10
+
 
 @dataclass(slots=True, eq=False)
 class Resource:
@@ -63,6 +66,11 @@ def dig(document: Any, path: str) -> Any:
 def subscription_of(path: str) -> str:
     parts = path.lower().lstrip("/").split("/", 2)
     return parts[1] if len(parts) > 1 and parts[0] == "subscriptions" else ""
+
+
+def in_upper_case(id: str, *places: int) -> str:
+    """Azure returns some ids with some of their names in upper case."""
+    return "/".join(part.upper() if place in places else part for place, part in enumerate(id.split("/")))
 
 
 def contains(scope: str, key: str) -> bool:

@@ -43,6 +43,8 @@ def summary(resource: Resource, expand: str) -> Json:
     members = ("location", "tags", "sku", "zones", "kind", "managedBy", "identity", "extendedLocation")
     body = {"id": resource.id, "name": "/".join(resource.id.split("/")[8::2]), "type": resource.kind.type}
     body |= {member: resource.body[member] for member in members if member in resource.body}
+    if resource.kind.namespace == "Microsoft.Network" and "sku" in body:
+        body["sku"] = {"name": resource.at("sku.name")}
     if "provisioningstate" in expand.lower():
         body["provisioningState"] = resource.state
     return body

@@ -154,7 +154,8 @@ class World:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Undo every put and drop if the block raises."""
-        self._undo = undo = []
+        undo: list[tuple[str, Resource | None]] = []
+        self._undo = undo
         try:
             yield
         except BaseException:

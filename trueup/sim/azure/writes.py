@@ -54,7 +54,7 @@ class Writes:
         etag = views.etag(self._world, resource)
         if (condition := request.call.headers.get("If-Match")) and etag and not etag_matches(condition, etag):
             raise etag_mismatch(condition, etag)
-        self.retag(request, resource, given.get("tags", resource.body.get("tags", {})), contends=True)
+        self.retag(request, resource, (resource.body | given).get("tags", {}), contends=True)
         return Reply(200, views.view(self._world, resource, request.version))
 
     def retag(self, request: Request, resource: Resource, tags: dict[str, str], *, contends: bool) -> None:

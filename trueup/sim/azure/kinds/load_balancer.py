@@ -1,6 +1,7 @@
 """Load balancers and their parts."""
 
 from collections.abc import Hashable, Iterable
+from typing import ClassVar
 
 from trueup.sim.azure import regions
 from trueup.sim.azure.errors import ArmError, invalid
@@ -64,6 +65,8 @@ class BackendPool(BalancerPart):
                 f"{resource.id} has network interfaces as members, so it can only be written with its load balancer."
             )
             raise invalid("ModificationOfNicBasedBackendPoolNotAllowed", message)
+        if write.staged[0] is resource:
+            resource.hidden["writtenAlone"] = True
         # A member that is a NIC is only shown here: its own IP configuration decides.
         given = resource.properties.get("loadBalancerBackendAddresses", [])
         resource.properties["loadBalancerBackendAddresses"] = [
@@ -71,7 +74,7 @@ class BackendPool(BalancerPart):
         ]
 
     def show(self, world: World, resource: Resource, body: Json, version: str) -> None:
-        members = [
+        members: list[Json] = [
             {"name": guid_of(user.serial), "properties": {"networkInterfaceIPConfiguration": reference(user)}}
             for user in world.users(resource, "ipConfigurations")
         ]
@@ -115,7 +118,7 @@ class InboundRule(BalancerPart):
         "enableDestinationServiceEndpoint": False,
         "allowBackendPortConflict": False,
     }
-    required: tuple[str, ...] = ("frontendIPConfiguration", "backendPort")
+    required: ClassVar[tuple[str, ...]] = ("frontendIPConfiguration", "backendPort")
     references = {"frontendIPConfiguration": "frontendIPConfigurations", "backendAddressPool": "backendAddressPools"}
 
     def prepare(self, write: Write, resource: Resource) -> None:
@@ -182,9 +185,10 @@ class LoadBalancer(Kind):
         default_sku(resource, "Basic")
 
     def timing(self, write: Write, resource: Resource) -> Timing | None:
-        """A public one was recorded as done at once. One that must take an address from a subnet is not."""
+        """Done at once, unless it takes an address from a subnet or has a pool that was written by its own URL."""
         takes_address = any("subnet" in each.properties and each.key not in write.before for each in write.staged)
-        return Timing(3, 3) if takes_address else AT_ONCE
+        slow = takes_address or any("writtenAlone" in each.hidden for each in write.staged)
+        return Timing(3, 3) if slow else AT_ONCE
 
     def check(self, write: Write, head: Resource) -> None:
         world = write.world

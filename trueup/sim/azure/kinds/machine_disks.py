@@ -82,17 +82,16 @@ def _disk(write: Write, machine: Resource, size: catalog.Size, entry: Json) -> R
 
 
 def _create(write: Write, machine: Resource, size: catalog.Size, entry: Json) -> Resource:
-    """A disk made for a VM is born with the VM's tags, and outlives it unless its deleteOption says otherwise."""
+    """A disk made for a VM has none of its tags, and outlives it unless its deleteOption says otherwise."""
     kind = write.world.kind_named(Disk.type)
     if not kind.names.fullmatch(entry["name"]) or "createOption" not in entry:
         raise invalid("InvalidParameter", f"Disk '{entry['name']}' has an invalid name, or no createOption.")
     properties = copy.deepcopy(kind.defaults) | {"creationData": {"createOption": entry["createOption"]}}
     properties |= {member: entry[member] for member in ("osType", "diskSizeGB") if member in entry}
     sku = entry["managedDisk"].get("storageAccountType", "Premium_LRS" if size.premium else "Standard_LRS")
-    body = {
-        member: copy.copy(machine.body[member]) for member in ("location", "zones", "tags") if member in machine.body
-    }
+    body: Json = {member: machine.body[member] for member in ("location", "zones") if member in machine.body}
     body |= {"sku": {"name": sku}, "properties": properties}
+    governance.apply_tags(write.tenant, kind, body)
     disk = write.world.create(kind.id_for(machine.group_id, entry["name"]), kind, machine.parent, body)
     kind.prepare(write, disk)
     governance.check_policies(write, disk)

@@ -64,7 +64,7 @@ class NetworkInterface(Kind):
         "hostedWorkloads": [],
         "tapConfigurations": [],
         "nicType": "Standard",
-        "allowPort25Out": False,
+        "allowPort25Out": True,
         "auxiliaryMode": "None",
         "auxiliarySku": "None",
     }
@@ -74,8 +74,8 @@ class NetworkInterface(Kind):
         "nicType": Versions("2020-04-01"),
         "vnetEncryptionSupported": Versions("2020-11-01"),
         "allowPort25Out": Versions("2021-08-01"),
-        "disableTcpStateTracking": Versions("2022-01-01"),
-        "auxiliaryMode": Versions("2022-11-01"),
+        "disableTcpStateTracking": Versions("2022-05-01"),
+        "auxiliaryMode": Versions("2021-08-01"),
         "auxiliarySku": Versions("2022-11-01"),
     }
     references = {"networkSecurityGroup": "networkSecurityGroups"}
@@ -114,7 +114,7 @@ class NetworkInterface(Kind):
         if version >= "2021-02-01":
             body["kind"] = "Regular"
         for endpoint in world.users(resource, "privateEndpoints"):
-            properties["privateEndpoint"] = reference(endpoint)
+            properties |= {"privateEndpoint": reference(endpoint), "macAddress": ""}
         for machine in world.users(resource, "virtualMachines"):
             address = "-".join(f"{byte:02X}" for byte in (resource.serial % 2**24).to_bytes(3))
             properties |= {"virtualMachine": reference(machine), "primary": True, "macAddress": f"00-0D-3A-{address}"}

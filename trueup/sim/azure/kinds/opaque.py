@@ -32,6 +32,13 @@ class Opaque(Unversioned):
         named = (id.lower() for id in _ids(resource.properties))
         write.world.link(resource, [key for key in named if key in write.world.resources and key != resource.key])
 
+    def holder_id(self, resource: Resource, used: Resource) -> str:
+        for member, entries in resource.properties.items():
+            for entry in entries if isinstance(entries, list) else []:
+                if isinstance(entry, dict) and "name" in entry and used.key in map(str.lower, _ids(entry)):
+                    return f"{resource.id}/{member}/{entry['name']}"
+        return resource.id
+
 
 def _ids(value: Any) -> Iterator[str]:
     if isinstance(value, dict):

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from typing import ClassVar
 
 from trueup.sim.azure.errors import ArmError, invalid
 from trueup.sim.azure.kind import Kind, Timing, Versions, Write, etag_matches, guid_of
@@ -37,8 +38,8 @@ class DnsKind(Kind):
     has_guid = False
     max_tags = 15
     patches_tags_only = False
-    create: Timing | None = Timing(35, 30)
-    delete: Timing | None = Timing(32, 30)
+    create: ClassVar[Timing | None] = Timing(35, 30)
+    delete: ClassVar[Timing | None] = Timing(32, 30)
     created_status = updated_status = 202
     operations = ("privateDnsOperationStatuses", "privateDnsOperationResults")
 

@@ -113,10 +113,14 @@ def _make_interface(write: Write, endpoint: Resource) -> Resource:
             "privateIPAddress": address,
             "privateIPAllocationMethod": "Static" if address else "Dynamic",
         }
+        for account, group in _storage_services(world, endpoint):
+            link = {"groupId": group, "requiredMemberName": group, "fqdns": [f"{account}.{group}.core.windows.net"]}
+            properties["privateLinkConnectionProperties"] = link
         part_id = kind.parts[0].id_for(id, f"privateEndpointIpConfig.{uuid.uuid4()}")
         configuration = world.create(part_id, kind.parts[0], interface.key, {"properties": properties})
         world.link(configuration, [subnet.key])
         take_private_address(write, configuration)
+    kind.prepare(write, interface)
     return interface
 
 

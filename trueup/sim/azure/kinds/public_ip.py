@@ -4,7 +4,7 @@ import ipaddress
 import re
 
 from trueup.sim.azure.errors import invalid
-from trueup.sim.azure.kind import Kind, Timing, Versions, Write, reference, require_range
+from trueup.sim.azure.kind import Kind, Timing, Versions, Write, require_range
 from trueup.sim.azure.kinds.addresses import take_public_address
 from trueup.sim.azure.resource import Resource
 from trueup.sim.azure.world import World
@@ -77,7 +77,8 @@ class PublicIp(Kind):
     def show(self, world: World, resource: Resource, body: Json, version: str) -> None:
         properties, users = body["properties"], world.users(resource)
         for user in users:
-            properties["natGateway" if user.kind.collection == "natGateways" else "ipConfiguration"] = reference(user)
+            member = "natGateway" if user.kind.collection == "natGateways" else "ipConfiguration"
+            properties[member] = {"id": user.kind.holder_id(user, resource)}
         if "address" in resource.hidden and (users or properties["publicIPAllocationMethod"] == "Static"):
             properties["ipAddress"] = resource.hidden["address"]
         hide_tier(body, version)

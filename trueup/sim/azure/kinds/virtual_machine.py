@@ -14,7 +14,7 @@ from trueup.sim.azure.kinds import machine_disks
 from trueup.sim.azure.kinds.disk import ComputeKind
 from trueup.sim.azure.kinds.network_interface import reserve
 from trueup.sim.azure.operations import timestamp
-from trueup.sim.azure.resource import Resource, dig
+from trueup.sim.azure.resource import GROUP, NAME, Resource, dig, in_upper_case
 from trueup.sim.azure.world import World
 from trueup.sim.cloud import Json
 
@@ -44,7 +44,9 @@ class AvailabilitySet(ComputeKind):
         return body
 
     def show(self, world: World, resource: Resource, body: Json, version: str) -> None:
-        body["properties"]["virtualMachines"] = [{"id": _shouted(each.id, 4, 8)} for each in world.users(resource)]
+        body["properties"]["virtualMachines"] = [
+            {"id": in_upper_case(each.id, GROUP, NAME)} for each in world.users(resource)
+        ]
 
 
 class VirtualMachine(ComputeKind):
@@ -129,15 +131,22 @@ class VirtualMachine(ComputeKind):
             properties["timeCreated"] = timestamp(resource.created)
         if version < "2023-09-01":
             del body["etag"]
-        if version < "2021-03-01":
+        if version < "2021-07-01":
             storage = properties["storageProfile"] = copy.deepcopy(properties["storageProfile"])
             for entry in (storage["osDisk"], *storage["dataDisks"]):
                 del entry["deleteOption"]
 
+    def check_listing(self, query: Mapping[str, str]) -> None:
+        if "instanceview" in query.get("$expand", "").lower():
+            message = (
+                "Expand Instance View is only supported when Virtual Machine Scale Set resource filter is applied."
+            )
+            raise invalid("BadRequest", message)
+
     def answer(
         self, world: World, resource: Resource, body: Json, query: Mapping[str, str], *, across_groups: bool
     ) -> Json:
-        status_only = query.get("statusOnly", "").lower() == "true"
+        status_only = across_groups and query.get("statusOnly", "").lower() == "true"
         if status_only:
             # This listing gives the run-time status in place of the model.
             body = {member: body[member] for member in ("name", "id", "type", "location")}
@@ -145,7 +154,7 @@ class VirtualMachine(ComputeKind):
         if status_only or "instanceview" in query.get("$expand", "").lower():
             body["properties"]["instanceView"] = instance_view(world, resource)
         if across_groups:
-            body["id"] = _shouted(body["id"], 4)
+            body["id"] = in_upper_case(body["id"], GROUP)
         return body
 
 
@@ -153,24 +162,29 @@ def instance_view(world: World, machine: Resource) -> Json:
     def status(code: str, display: str, level: str = "Info") -> Json:
         return {"code": code, "level": level, "displayStatus": display}
 
-    hidden, state = machine.hidden, machine.state.lower()
-    statuses = [status(f"ProvisioningState/{state}", f"Provisioning {state}", "Error" if state == "failed" else "Info")]
+    hidden, state, when = machine.hidden, machine.state.lower(), {"time": timestamp(machine.created)}
+    statuses = [
+        status(f"ProvisioningState/{state}", f"Provisioning {state}", "Error" if state == "failed" else "Info") | when
+    ]
     if hidden.get("booted") or state == "creating":
         power = hidden.get("power", "running" if hidden.get("booted") else "starting")
         statuses.append(status(f"PowerState/{power}", f"VM {power}"))
-    provisioned = [status("ProvisioningState/succeeded", "Provisioning succeeded")]
+    provisioned = [status("ProvisioningState/succeeded", "Provisioning succeeded") | when]
+    image = machine.at("properties.storageProfile.imageReference") or {}
     view: Json = {
         "computerName": machine.at("properties.osProfile.computerName"),
         "disks": [{"name": entry["name"], "statuses": provisioned} for entry in machine_disks.entries(machine)],
-        "hyperVGeneration": "V2",
+        "hyperVGeneration": catalog.generation(image.get("sku", "")),
         "statuses": statuses,
     }
     if hidden.get("booted") and "power" not in hidden:
-        agent = status("ProvisioningState/succeeded", "Ready")
+        agent = status("ProvisioningState/succeeded", "Ready") | when | {"message": "Guest Agent is running"}
         if hidden.get("unhealthy"):
-            agent = status("ProvisioningState/Unavailable", "Not Ready", "Warning")
+            agent = status("ProvisioningState/Unavailable", "Not Ready", "Warning") | when
             view["vmHealth"] = {"status": status("HealthState/unhealthy", "Unhealthy", "Error")}
         view["vmAgent"] = {"vmAgentVersion": "2.15.0.1", "statuses": [agent], "extensionHandlers": []}
+        if image.get("publisher", "").lower() == "canonical":
+            view |= {"osName": "ubuntu", "osVersion": image.get("exactVersion", "").rpartition(".")[0]}
     if announced := hidden.get("maintenance"):
         day = 86400
         view["maintenanceRedeployStatus"] = {
@@ -222,6 +236,8 @@ def _interfaces(write: Write, machine: Resource) -> list[Resource]:
         if interface.state != "Succeeded":
             message = f"Resource {interface.id} used by {machine.id} is not in Succeeded state."
             raise ArmError(429, "RetryableError", message, detail="ReferencedResourceNotProvisioned")
+        if entry.get("properties") == {}:
+            del entry["properties"]
         found.append(interface)
     return found
 
@@ -310,8 +326,3 @@ def _allocate(write: Write, machine: Resource, size: catalog.Size) -> None:
             if shortage.when == "request":
                 raise ArmError(409, "SkuNotAvailable", message)
             write.failure = ArmError(409, "ZonalAllocationFailed" if zone else "AllocationFailed", message)
-
-
-def _shouted(id: str, *places: int) -> str:
-    """Compute returns some names in upper case."""
-    return "/".join(part.upper() if index in places else part for index, part in enumerate(id.split("/")))

@@ -6,7 +6,7 @@ from trueup.sim.azure.errors import invalid
 from trueup.sim.azure.kind import Kind, Part, Timing, Versions, Write, reference
 from trueup.sim.azure.kinds.addresses import first_overlap, inside, network_ranges, subnet_ranges
 from trueup.sim.azure.kinds.peering import IPAM_VERSIONS, Peering, check_peers
-from trueup.sim.azure.resource import Resource
+from trueup.sim.azure.resource import GROUP, NAME, PART, Resource, in_upper_case
 from trueup.sim.azure.world import World
 from trueup.sim.cloud import Json
 
@@ -96,7 +96,8 @@ class Subnet(Part):
             if user.kind.collection == "privateEndpoints":
                 properties.setdefault("privateEndpoints", []).append(reference(user))
             else:
-                properties.setdefault("ipConfigurations", []).append({"id": _names_in_upper_case(user.id)})
+                id = in_upper_case(user.kind.holder_id(user, resource), GROUP, NAME, PART)
+                properties.setdefault("ipConfigurations", []).append({"id": id})
 
 
 class VirtualNetwork(Kind):
@@ -128,8 +129,3 @@ class VirtualNetwork(Kind):
             message = f"Subnets {overlap[0]} and {overlap[1]} overlap in virtual network '{head.name}'."
             raise invalid("NetcfgSubnetRangesOverlap", message)
         check_peers(write.world, head)
-
-
-def _names_in_upper_case(id: str) -> str:
-    """A subnet names its users with their group, resource and part in upper case."""
-    return "/".join(part.upper() if index in (4, 8, 10) else part for index, part in enumerate(id.split("/")))

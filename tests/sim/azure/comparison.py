@@ -1,0 +1,62 @@
+"""Compares a recorded body with the simulator's, field by field."""
+
+import re
+
+# Azure makes these up, so each must be present on both sides but may differ.
+GENERATED = {
+    "dnsName",
+    "endTime",
+    "etag",
+    "exactVersion",
+    "internalDomainNameSuffix",
+    "internalId",
+    "ipAddress",
+    "macAddress",
+    "startTime",
+    "time",
+    "timeCreated",
+    "vmAgentVersion",
+}
+GUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
+_DISK_INFIX = re.compile(r"_(OsDisk_1|disk1)_(?=[0-9a-f]{32})")
+ABSENT = "(absent)"
+
+
+def differences(recorded, simulated, path):
+    if isinstance(recorded, dict) and isinstance(simulated, dict):
+        return [
+            difference
+            for member in {**recorded, **simulated}
+            if not (member in GENERATED and member in recorded and member in simulated)
+            for difference in differences(
+                recorded.get(member, ABSENT), simulated.get(member, ABSENT), f"{path}.{member}"
+            )
+        ]
+    if isinstance(recorded, list) and isinstance(simulated, list) and len(recorded) == len(simulated):
+        pairs = enumerate(zip(_by_id(recorded), _by_id(simulated), strict=True))
+        return [difference for index, pair in pairs for difference in differences(*pair, f"{path}[{index}]")]
+    if _without_generated(recorded) == _without_generated(simulated):
+        return []
+    return [f"{path.lstrip('.') or 'body'} was {str(recorded)[-90:]}, simulated {str(simulated)[-90:]}"]
+
+
+def generated_ids(recorded, simulated):
+    """What the simulator put in place of each GUID in the ids of a recorded body."""
+    if isinstance(recorded, dict) and isinstance(simulated, dict):
+        pairs = [(recorded[member], simulated[member]) for member in recorded.keys() & simulated.keys()]
+    elif isinstance(recorded, list) and isinstance(simulated, list):
+        pairs = zip(recorded, simulated, strict=False)
+    elif str(recorded).startswith("/subscriptions/") and isinstance(simulated, str):
+        guids = zip(GUID.finditer(recorded), GUID.finditer(simulated), strict=False)
+        return {theirs[0]: ours[0] for theirs, ours in guids}
+    else:
+        return {}
+    return {theirs: ours for pair in pairs for theirs, ours in generated_ids(*pair).items()}
+
+
+def _by_id(entries):
+    return sorted(entries, key=lambda entry: entry.get("id", "").lower() if isinstance(entry, dict) else "")
+
+
+def _without_generated(value):
+    return GUID.sub("GUID", _DISK_INFIX.sub("_", value)) if isinstance(value, str) else value
