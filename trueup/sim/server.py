@@ -26,6 +26,8 @@ CLOUDS: list[Callable[[Site], Cloud]] = [
 ]
 
 MAX_BODY_BYTES = 4 * 1024 * 1024
+# Far more than a cloud takes, so that it is the cloud that refuses a long URL, in its own words.
+MAX_LINE_BYTES = 1024 * 1024
 
 
 class Simulator:
@@ -58,7 +60,10 @@ class Simulator:
             for cloud in self._clouds:
                 self.env |= cloud.env()
 
-            runner = web.ServerRunner(web.Server(self._serve, access_log=None), shutdown_timeout=0.05)
+            server = web.Server(
+                self._serve, access_log=None, max_line_size=MAX_LINE_BYTES, max_field_size=MAX_LINE_BYTES
+            )
+            runner = web.ServerRunner(server, shutdown_timeout=0.05)
             await runner.setup()
             stack.push_async_callback(runner.cleanup)
             await web.SockSite(runner, listener, ssl_context=context, backlog=1024).start()

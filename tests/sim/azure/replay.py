@@ -222,6 +222,7 @@ class Replay:
         for header in OPERATION_HEADERS:
             if recorded := exchange["headers"].get(header):
                 self.polls[_operation(recorded)] = (path, answer.headers.get(header))
+            if header in answer.headers:
                 self.running[path.lower()] = exchange["method"]
         self.generated |= generated_ids(exchange["response"], answer.body)
         if isinstance(exchange["response"], dict) and isinstance(answer.body, dict) and "etag" in answer.body:

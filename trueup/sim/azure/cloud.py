@@ -100,9 +100,7 @@ class Azure:
             case _:
                 raise ArmError(404, "MissingSubscription", "The request did not have a subscription.")
         tenant = self._world.tenant(subscription)
-        request = Request(
-            call, "/" + "/".join(parts), subscription, version, tenant, client, client == identity.CLIENT_ID
-        )
+        request = Request(call, "/" + "/".join(parts), subscription, version, client, self._world)
         enforced = self._world.profile(subscription).rate_limits if tenant.rate_limits is None else tenant.rate_limits
         headers |= self._rate_limits.admit(request, enforced=enforced)
         return await self._routes.answer(request, parts[2:])

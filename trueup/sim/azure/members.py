@@ -24,6 +24,7 @@ _UNDOCUMENTED = {
     "InboundNatPoolPropertiesFormat": ("enableDestinationServiceEndpoint", "allowBackendPortConflict"),
     "VirtualNetworkPeeringPropertiesFormat": ("routeServiceVips", "remoteGateways"),
     "NatGatewayPropertiesFormat": ("type", "scope", "privateIPAddresses", "privateIPAddressesV6"),
+    "PrivateEndpointProperties": ("resourceGuid",),
     "NatGatewaySku": ("tier",),
     "BastionHostPropertiesFormat": ("publicUri",),
     "NetworkInterface": ("kind", "managedBy"),

@@ -19,6 +19,10 @@ China East 3, China North, China North 2, France South, Germany North, Jio India
 Norway West, South Africa West, South India, Sweden South, Switzerland West, UAE Central, UK West, USDoD Central,
 USDoD East, USGov Arizona, USGov Texas, West Central US, West India, West US
 """
+_WITH_THREE_FAULT_DOMAINS = """
+brazilsouth canadacentral centralus eastus eastus2 northcentralus northeurope southcentralus swedencentral westeurope
+westus westus2 westus3
+"""
 
 
 def short_name(location: str) -> str:
@@ -31,6 +35,11 @@ _ZONAL = {short_name(name) for name in _WITH_ZONES.split(",")}
 
 def zones_of(location: str) -> list[str]:
     return ZONES if location in _ZONAL else []
+
+
+def fault_domains(location: str) -> int:
+    """How many an availability set with managed disks can have."""
+    return 3 if location in _WITH_THREE_FAULT_DOMAINS.split() else 2
 
 
 def check_zones(id: str, location: str, zones: list[str]) -> None:

@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 
 from trueup.sim.azure.errors import invalid
+from trueup.sim.azure.identity import CLIENT_ID
 from trueup.sim.azure.members import MAX_DEPTH
+from trueup.sim.azure.resource import subscription_of
 from trueup.sim.azure.tenant import Role, Tenant
+from trueup.sim.azure.world import World
 from trueup.sim.cloud import Call, Json
 
 
@@ -15,17 +18,20 @@ class Request:
     """Without doubled or trailing slashes."""
     subscription: str
     version: str
-    tenant: Tenant
     client: str
-    restricted: bool
-    """Whether the tenant's `access` binds this caller."""
+    world: World
+
+    @property
+    def tenant(self) -> Tenant:
+        return self.world.tenant(self.subscription)
 
     @property
     def method(self) -> str:
         return self.call.method
 
     def role(self, key: str) -> Role:
-        return self.tenant.role(key) if self.restricted else "contributor"
+        """A tenant's `access` binds only the client that the simulator hands out, so any other is another team."""
+        return self.world.tenant(subscription_of(key)).role(key) if self.client == CLIENT_ID else "contributor"
 
     def json(self) -> Json:
         try:

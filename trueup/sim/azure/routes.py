@@ -112,7 +112,7 @@ class Routes:
         address = Address(kinds.GROUP, f"/subscriptions/{request.subscription}", parts[1])
         for kind, name in steps:
             parent = self._world.get(address.id)
-            if parent is None and kind.top_level and len(steps) > 1 and request.method == "DELETE":
+            if parent is None and kind.top_level and steps[-1][0].inline and request.method == "DELETE":
                 # For a child in a deleted group, Azure mostly blames the child's parent and not the group.
                 raise kind.missing(kind.id_for(address.id, name))
             if parent is None:

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import uuid
+from collections.abc import Mapping
 from typing import Any
 
 from trueup.sim.azure import governance, regions
@@ -19,12 +20,15 @@ def stage(request: Request, write: Write, kind: Kind, parent_id: str, name: str,
     """Put a resource and its inline parts into the world, or raise what Azure would. Call it in a transaction."""
     world = write.world
     resource = _store(write, kind, parent_id, name, body)
+    _check_immutable(write, resource, {"extendedLocation": "InvalidResourceLocation"})
     for staged in write.staged:
         _resolve(write, staged)
     for staged in write.staged:
         _check_required(staged)
+        # Zones first, or their change would be reported as a mismatch with whatever the resource uses.
+        _check_immutable(write, staged, {path: code for path, code in staged.kind.immutable.items() if path == "zones"})
         staged.kind.prepare(write, staged)
-        _check_immutable(write, staged)
+        _check_immutable(write, staged, staged.kind.immutable)
         governance.check_links(request, write, staged)
         governance.check_policies(write, staged)
     for dropped in write.dropped:
@@ -149,11 +153,11 @@ def _check_required(resource: Resource) -> None:
             raise invalid(code, f"Required parameter '{path}' of {resource.id} is missing.")
 
 
-def _check_immutable(write: Write, resource: Resource) -> None:
+def _check_immutable(write: Write, resource: Resource, codes: Mapping[str, str]) -> None:
     before = write.before.get(resource.key)
     if before is None:
         return
-    for path, code in {"extendedLocation": "InvalidResourceLocation", **resource.kind.immutable}.items():
+    for path, code in codes.items():
         if _comparable(before.at(path)) != _comparable(resource.at(path)):
             status = 409 if code in ("PropertyChangeNotAllowed", "InvalidResourceLocation") else 400
             raise ArmError(

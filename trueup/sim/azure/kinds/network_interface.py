@@ -65,6 +65,7 @@ class NetworkInterface(Kind):
         "tapConfigurations": [],
         "nicType": "Standard",
         "allowPort25Out": True,
+        "defaultOutboundConnectivityEnabled": False,
         "auxiliaryMode": "None",
         "auxiliarySku": "None",
     }
@@ -77,6 +78,7 @@ class NetworkInterface(Kind):
         "disableTcpStateTracking": Versions("2022-05-01"),
         "auxiliaryMode": Versions("2021-08-01"),
         "auxiliarySku": Versions("2022-11-01"),
+        "defaultOutboundConnectivityEnabled": Versions("2024-03-01"),
     }
     references = {"networkSecurityGroup": "networkSecurityGroups"}
     in_use_code = "NicInUse"

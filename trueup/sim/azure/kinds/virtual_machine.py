@@ -1,13 +1,13 @@
 """Virtual machines and availability sets."""
 
 import base64
-import binascii
 import copy
+import hashlib
 import re
 import time
 from collections.abc import Mapping
 
-from trueup.sim.azure import catalog
+from trueup.sim.azure import catalog, regions
 from trueup.sim.azure.errors import ArmError, invalid
 from trueup.sim.azure.kind import Kind, Timing, Write, guid_of, require_range
 from trueup.sim.azure.kinds import machine_disks
@@ -28,7 +28,7 @@ class AvailabilitySet(ComputeKind):
     type = "Microsoft.Compute/availabilitySets"
     model = "compute.AvailabilitySet"
     has_state = False
-    defaults = {"platformUpdateDomainCount": 5, "platformFaultDomainCount": 3}
+    defaults = {"platformUpdateDomainCount": 5, "platformFaultDomainCount": 2}
     immutable = dict.fromkeys((f"properties.{member}" for member in defaults), "PropertyChangeNotAllowed")
     create = delete = None
     created_status = 200
@@ -36,7 +36,8 @@ class AvailabilitySet(ComputeKind):
     def prepare(self, write: Write, resource: Resource) -> None:
         resource.body.setdefault("sku", {"name": "Classic"})
         resource.properties.pop("virtualMachines", None)
-        require_range(resource, "platformFaultDomainCount", 1, 3, "InvalidParameter")
+        most = 3 if resource.at("sku.name") != "Aligned" else regions.fault_domains(resource.body["location"])
+        require_range(resource, "platformFaultDomainCount", 1, most, "InvalidParameter")
         require_range(resource, "platformUpdateDomainCount", 1, 20, "InvalidParameter")
 
     def accepted(self, body: Json) -> Json:
@@ -275,11 +276,12 @@ def _complete_os_profile(write: Write, machine: Resource) -> None:
     before = write.previous(machine, "properties.osProfile")
     profile = machine.properties["osProfile"] = copy.deepcopy(before or {}) | machine.properties.get("osProfile", {})
     password, custom_data = profile.pop("adminPassword", None), profile.pop("customData", None)
-    if before and custom_data:
+    digest = hashlib.sha256(ascii(custom_data).encode()).hexdigest()
+    if machine.hidden.setdefault("customData", digest) != digest and custom_data:
         raise ArmError(409, "PropertyChangeNotAllowed", "Changing property 'osProfile.customData' is not allowed.")
     try:
         base64.b64decode(custom_data or "", validate=True)
-    except (binascii.Error, ValueError):
+    except ValueError:
         raise invalid("InvalidParameter", "Custom data in OSProfile must be in Base64 encoding.") from None
     if len(custom_data or "") > MAX_CUSTOM_DATA:
         raise invalid(
