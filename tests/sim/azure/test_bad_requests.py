@@ -78,8 +78,9 @@ async def test_every_body_that_a_get_returns_can_be_put_back_unchanged(arm, esta
 async def test_mangled_bodies_never_cause_a_500_and_leave_a_world_that_can_be_deleted(arm, estate):
     chance = random.Random(SEED)
     oddities = [*ODDITIES, *estate, *map(to, estate)]
+    samples = [*estate.items(), *[(id, await arm.get(id)) for id in estate]]
     for _ in range(ROUNDS):
-        id, body = chance.choice(list(estate.items()))
+        id, body = chance.choice(samples)
         body = copy.deepcopy(body)
         container, key = chance.choice(list(places(body)))
         if chance.random() < 0.3:
@@ -140,6 +141,14 @@ async def test_a_body_that_cannot_be_read_is_refused(arm, data, refusal):
 async def test_an_oversized_url_is_refused_in_azures_shape(arm, length):
     answer = await arm.call("GET", arm.id(f"routeTables/{'x' * length}"))
     assert (answer.status in (400, 414), bool(answer.code)) == (True, True)
+
+
+async def test_members_and_choices_are_read_in_any_case_and_an_empty_choice_is_none(arm, subnet):
+    body = {
+        "Properties": {"ADDRESSPREFIX": "10.0.0.0/24", "privateEndpointNetworkPolicies": "enabled", "sharingScope": ""}
+    }
+    properties = (await arm.put(subnet, body))["properties"]
+    assert (properties["privateEndpointNetworkPolicies"], "sharingScope" in properties) == ("Enabled", False)
 
 
 async def test_a_misspelt_member_is_named_with_its_path(arm):

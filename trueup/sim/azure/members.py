@@ -97,7 +97,9 @@ def _conform_object(model: type, value: Json, path: str, depth: int) -> Json:
         if member is None:
             place = f"{path}.{given}".lstrip(".")
             raise _Mismatch(f"Could not find member '{given}' on object of type '{model.__name__}'. Path '{place}'.")
-        if member.writable and each is not None:
+        # Terraform sends "" for a choice that it leaves open, and Azure takes that as none.
+        unset = each is None or (each == "" and isinstance(member.annotation, enum.EnumMeta))
+        if member.writable and not unset:
             conformed[member.name] = _conform(member.annotation, each, f"{path}.{member.name}", depth + 1)
         elif member.writable and typing.get_origin(member.annotation) is list:
             conformed[member.name] = []

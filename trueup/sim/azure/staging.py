@@ -23,8 +23,8 @@ def stage(request: Request, write: Write, kind: Kind, parent_id: str, name: str,
     _check_immutable(write, resource, {"extendedLocation": "InvalidResourceLocation"})
     for staged in write.staged:
         _resolve(write, staged)
-    for staged in write.staged:
         _check_required(staged)
+    for staged in write.staged:
         # Zones first, or their change would be reported as a mismatch with whatever the resource uses.
         _check_immutable(write, staged, {path: code for path, code in staged.kind.immutable.items() if path == "zones"})
         staged.kind.prepare(write, staged)
