@@ -1,0 +1,1 @@
+"""The shapes that every layer shares. No I/O."""

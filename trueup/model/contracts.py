@@ -1,0 +1,99 @@
+"""The names and payloads by which clients, workflows and activities reach each other."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from trueup.model.base import Json, Model
+from trueup.model.fields import Fields
+from trueup.model.plan import Action
+from trueup.model.request import Outcome, Request, Verb
+from trueup.model.resource import Owner, Record
+from trueup.model.state import Ledger
+from trueup.model.status import Condition, Status
+
+TASK_QUEUE = "trueup"
+OWNER_PREFIX = "cluster/"
+
+CREATE_CLUSTER = "CreateCluster"
+RECONCILE_CLUSTER = "ReconcileCluster"
+DELETE_CLUSTER = "DeleteCluster"
+PLAN_CLUSTER = "PlanCluster"
+
+MAKE_PLAN = "MakePlan"
+PREVIEW_PLAN = "PreviewPlan"
+CREATE_RESOURCE = "CreateResource"
+UPDATE_RESOURCE = "UpdateResource"
+DELETE_RESOURCE = "DeleteResource"
+SKIP_RESOURCE = "SkipResource"
+PASS_REQUEST = "PassRequest"
+FOLLOW_REQUEST = "FollowRequest"
+
+CLOSING = "Closing"  # the type of the error with which a workflow that is about to end turns an update away
+
+# Temporal refuses a payload of 2 MiB. The margin is for events, outcomes and conditions.
+PAYLOAD_LIMIT = 1_700_000
+
+
+def owner_id(name: str) -> str:
+    return OWNER_PREFIX + name
+
+
+def protected(name: str) -> str:
+    return f"cluster {name} has deletionProtection. Apply a manifest without it first"
+
+
+class PlanOrder(Model):
+    purpose: Literal["apply", "repair", "report", "rollback", "delete"]
+    ledger: Ledger
+    request: Request | None = None  # a new apply, or the delete
+    direct: bool = True  # false lets a cloud answer from a shared listing
+
+
+class StepOrder(Model):
+    owner: Owner
+    action: Action
+    record: Record
+    fields: Fields = Field(default_factory=dict)
+    covers: list[str] = Field(default_factory=list)
+    whole: bool = False
+
+
+class StepResult(Model):
+    """`unfinished`: record this and call again. `stale`: the cloud is not as planned, so plan again."""
+
+    state: Literal["done", "unfinished", "blocked", "stale"]
+    id: str = ""
+    guid: str = ""
+    confirmed: bool = False
+    outputs: dict[str, str] = Field(default_factory=dict)
+    checkpoint: Json | None = None
+    condition: Condition | None = None
+
+
+class Errand(Model):
+    """A hand-off's request, on its way to the cluster's own workflow."""
+
+    verb: Verb
+    input: Any = None
+    request_id: str
+
+
+class Progress(Model):
+    status: Status
+    outcome: Outcome | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.outcome is None or self.outcome.state != "running"
+
+
+class Watch(Model):
+    name: str
+    request_id: str
+    seen: str = ""  # a digest of the status already shown
+
+
+class Sighting(Model):
+    watch: Watch
+    progress: Progress

@@ -1,0 +1,117 @@
+from collections import Counter
+from enum import StrEnum
+from typing import Any, Literal
+
+from pydantic import Field
+
+from trueup.model.base import Json, Model
+from trueup.model.fields import Fields
+from trueup.model.resource import Owner, Record
+from trueup.model.status import Condition, Leftover
+
+
+class Action(StrEnum):
+    CREATE = "create"
+    UPDATE = "update"
+    ADOPT = "adopt"
+    RELEASE = "release"
+    DETACH = "detach"  # clear references to what is about to be replaced
+    TRIM = "trim"  # give up address ranges that nothing uses any more
+    RESTORE = "restore"
+    KEEP = "keep"  # retag as released, and stop managing
+    DELETE = "delete"
+    SKIP = "skip"
+
+
+class Step(Model):
+    """One activity on one resource."""
+
+    action: Action
+    key: str
+    fields: Fields = Field(default_factory=dict)
+    before: Fields = Field(default_factory=dict)  # what those fields held, for the undo
+    after: list[str] = Field(default_factory=list)  # ids of the steps that it waits for
+    needs: list[str] | None = None  # the record's `needs` once this is done
+    covers: list[str] = Field(default_factory=list)  # keys that go with this container
+    whole: bool = False  # strangers' resources may go with it too
+    note: str = ""
+
+    @property
+    def id(self) -> str:
+        return f"{self.action} {self.key}"
+
+    @property
+    def is_removal(self) -> bool:
+        """Once one of these has started, a saga only goes forward."""
+        return self.action in (Action.DETACH, Action.TRIM, Action.KEEP, Action.DELETE)
+
+
+class Policy(Model):
+    """The parts of a manifest that steer the workflow itself."""
+
+    interval: float = 60
+    on_failure: Literal["rollback", "retry"] = "rollback"
+    deletion_protection: bool = False
+
+
+class Desired(Model):
+    """A manifest that has passed validation."""
+
+    manifest: Json
+    policy: Policy = Policy()
+    outputs: Json = Field(default_factory=dict)
+
+
+class Plan(Model):
+    """What a planning activity returns. The workflow runs it as recorded, so a better planner never breaks replay."""
+
+    steps: list[Step] = Field(default_factory=list)
+    records: list[Record] = Field(default_factory=list)  # those that differ from the inventory
+    dropped: list[str] = Field(default_factory=list)
+    conditions: list[Condition] = Field(default_factory=list)
+    leftovers: list[Leftover] = Field(default_factory=list)
+    owner: Owner | None = None  # these two only when a manifest is taken in
+    desired: Desired | None = None
+
+
+class FieldChange(Model):
+    path: str
+    from_: Any = Field(alias="from")
+    to: Any
+    forces_replacement: bool = False
+
+
+class Change(Model):
+    action: Literal["create", "update", "replace", "adopt", "release", "delete"]
+    kind: str
+    name: str
+    id: str
+    fields: list[FieldChange] = Field(default_factory=list)
+    destructive: bool = False  # needs consent
+    note: str = ""
+
+
+class External(Model):
+    kind: str
+    name: str
+    id: str
+
+
+class Preview(Model):
+    """A plan as people read it."""
+
+    name: str = ""
+    target: str = ""  # the cloud's endpoint and account
+    changes: list[Change] = Field(default_factory=list)
+    external: list[External] = Field(default_factory=list)
+    leftovers: list[Leftover] = Field(default_factory=list)
+    warnings: list[str] = Field(default_factory=list)
+
+    @property
+    def removals(self) -> list[str]:
+        """The ids whose deletion or replacement needs consent."""
+        return [change.id for change in self.changes if change.destructive]
+
+    def tally(self) -> str:
+        counts = Counter(change.action for change in self.changes)
+        return ", ".join(f"{count} to {action}" for action, count in counts.items()) or "no changes"

@@ -1,0 +1,68 @@
+import re
+from datetime import timedelta
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
+
+from trueup.model.base import Json, Model
+from trueup.model.errors import Problem, Refused
+
+Verb = Literal["apply", "reconcile", "pause", "resume", "delete", "forget", "cancel"]
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_PART = r"(\d{1,6}(?:\.\d{1,6})?)(ms|s|m|h|d)"
+
+
+def duration(text: str) -> timedelta:
+    if not re.fullmatch(f"(?:{_PART}){{1,5}}", text):
+        raise ValueError(f"{text!r} is not a duration: write a number and a unit, such as 90s, 15m or 1h30m")
+    return timedelta(seconds=sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text)))
+
+
+def _checked_duration(value: Any) -> str:
+    if duration(str(value)) <= timedelta(0):
+        raise ValueError("must be longer than zero")
+    return str(value)
+
+
+Duration = Annotated[str, BeforeValidator(_checked_duration)]
+
+
+class Outcome(Model):
+    request_id: str
+    state: Literal["running", "succeeded", "failed", "superseded"]
+    message: str = ""
+
+
+class Request(Model):
+    """The one JSON value that every workflow and update takes."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    manifest: Json | None = None
+    name: str | None = Field(None, max_length=100)
+    request_id: str = Field("", max_length=200)
+    adopt: bool = False
+    allow_destroy: bool = False
+    consent: list[str] = Field(default_factory=list)  # the removals of a plan that the user has seen
+    whole_group: bool = False
+    delete: bool = False  # PlanCluster only: preview a delete
+    for_: Duration | None = Field(None, alias="for")
+    reason: str = Field("", max_length=500)
+    earlier: list[Outcome] = Field(default_factory=list)  # from the closed workflow of the same name
+
+    @classmethod
+    def read(cls, value: Any) -> "Request":
+        """From whatever a caller sent: nothing, a bare manifest, or a request."""
+        if value is None:
+            return cls()
+        if not isinstance(value, dict):
+            raise Refused('the input must be a JSON object: a manifest, or a request such as {"name": "prod"}')
+        if value.keys() & {"apiVersion", "kind", "metadata", "spec"}:
+            return cls(manifest=value)
+        try:
+            return cls.model_validate(value)
+        except ValidationError as error:
+            # Pydantic's own text would echo the input into history.
+            problems = [Problem(found["loc"], found["msg"].removeprefix("Value error, ")) for found in error.errors()]
+            raise Refused("invalid request: " + "; ".join(map(str, problems[:10]))) from None

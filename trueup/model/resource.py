@@ -1,0 +1,171 @@
+"""A resource three ways: as the manifest wants it, as the inventory records it, and as the cloud shows it."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Literal
+
+from pydantic import Field
+
+from trueup.model.base import Json, Model
+from trueup.model.fields import Fields, reference, references, tag
+
+CLUSTER_TAG = "trueup-cluster"
+UID_TAG = "trueup-uid"
+RELEASED = "released"  # the uid on what outlives its cluster on purpose
+
+
+def is_ownership_tag(path: str) -> bool:
+    return path.lower().startswith("tags[trueup-")
+
+
+class Owner(Model):
+    """A cluster's identity, and where in which cloud it lives."""
+
+    name: str
+    uid: str
+    kind: str = ""
+    scope: dict[str, str] = Field(default_factory=dict)  # fixed at creation
+
+    def tags(self) -> Fields:
+        return {tag(CLUSTER_TAG): self.name, tag(UID_TAG): self.uid}
+
+
+class Handle(Model):
+    """Enough to find a resource and to place it in the graph."""
+
+    key: str  # logical and stable: references use it, since an id may be known only after creation
+    kind: str
+    name: str
+    id: str = ""
+    parent: str | None = None  # the key of its container
+    needs: list[str] = Field(default_factory=list)  # keys of what it cannot exist without
+    lock: str | None = None  # steps with the same lock run one at a time
+    claims: list[str] = Field(default_factory=list)  # what only one resource can hold: a token, or `scope@cidr`
+    on_delete: Literal["delete", "keep"] = "delete"
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind} {self.name}"
+
+    def ref(self, output: str = "id") -> Any:
+        return reference(self.key, output)
+
+
+class Resource(Handle):
+    """What the manifest asks for."""
+
+    fields: Fields = Field(default_factory=dict)
+    given: bool = False  # by resourceId
+    must_exist: bool = False
+    essential: bool = False  # the cluster cannot work without writing to it
+    authoritative: bool = False
+    adopt: bool = False
+    drift: Literal["repair", "report"] = "repair"
+
+    def model_post_init(self, context: Any) -> None:
+        # References are edges. Using an address only orders the writes; using an id ties the lifetimes.
+        used = {key for key, output in references(self.fields) if output == "id"}
+        self.needs = sorted({*self.needs, *used, *filter(None, [self.parent])})
+
+
+class State(StrEnum):
+    PENDING = "Pending"
+    CREATING = "Creating"
+    UPDATING = "Updating"
+    DELETING = "Deleting"
+    READY = "Ready"
+    BLOCKED = "Blocked"
+    FAILED = "Failed"
+    DRIFTED = "Drifted"
+    MISSING = "Missing"
+    LOST = "Lost"
+    SKIPPED = "Skipped"
+    KEPT = "Kept"
+    DELETED = "Deleted"
+
+
+class Record(Handle):
+    """What the inventory knows."""
+
+    ownership: Literal["owned", "external"] = "owned"
+    state: State = State.READY
+    confirmed: bool = False  # false while our create is only an intent
+    guid: str = ""  # tells this object from a later one of the same name
+    former_uid: str | None = None  # while being adopted: whose mark it bears, "" for nobody's
+    held: bool = False  # adopted, so differences are only reported until the next apply
+    written: list[str] = Field(default_factory=list)  # the paths that are ours to remove
+    foreign: list[str] = Field(default_factory=list)  # entries that others wrote
+    outputs: dict[str, str] = Field(default_factory=dict)
+    checkpoint: Json | None = None  # how far an unfinished write has come
+
+    @property
+    def owned(self) -> bool:
+        return self.ownership == "owned"
+
+    @property
+    def retired(self) -> bool:
+        """No longer in our care, and listed only so that status can say what became of it."""
+        return self.state in (State.DELETED, State.KEPT)
+
+    def output(self, name: str) -> str | None:
+        return self.id if name == "id" else self.outputs.get(name)
+
+
+Inventory = dict[str, Record]
+
+
+@dataclass(frozen=True)
+class Mark:
+    """Who a resource says it belongs to. Empty when nobody claims it."""
+
+    cluster: str = ""
+    uid: str = ""
+
+
+@dataclass
+class Observed:
+    """What the cloud shows. It never leaves the activity that read it."""
+
+    id: str
+    fields: Fields
+    mark: Mark = Mark()
+    guid: str = ""
+    health: Literal["ready", "busy", "failed"] = "ready"
+    outputs: dict[str, str] = field(default_factory=dict)
+    holds_ours: bool = False  # for a container with no guid: something inside bears our uid
+    former_tags: list[str] = field(default_factory=list)  # another tool's owner tags, which adoption removes
+    controller_entries: set[str] = field(default_factory=set)  # entries of the Kubernetes cloud controller
+    users: list[str] = field(default_factory=list)  # ids of what would block its deletion
+    body: Json = field(default_factory=dict)  # the cloud's own document
+
+
+@dataclass
+class Occupant:
+    """Something found inside a container."""
+
+    handle: Handle
+    observed: Observed
+    deletable: bool = True  # of a kind that we can delete by itself
+    controller: bool = False  # provably made by this cluster's cloud controller
+    used_by: list[str] = field(default_factory=list)  # keys of ours that must go first
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What planning must know about a kind."""
+
+    taggable: bool = True
+    immutable: frozenset[str] = frozenset()  # changing one of these replaces the resource
+    detachable: frozenset[str] = frozenset()  # references that can be cleared while their target is replaced
+    ranges: frozenset[str] = frozenset()  # address ranges that grow before, and shrink after, what lives in them
+    container: bool = False  # deleting it deletes what is inside
+    sweeps: bool = False  # and that is the quick way to delete what is inside
+    loss: str = ""  # what re-creating it would cost, which needs consent
+    rebuilt: bool = True  # by repair, when it has vanished
+
+
+@dataclass
+class Graph:
+    resources: list[Resource]  # each after everything that it refers to
+    outputs: Json = field(default_factory=dict)  # may hold references
+    warnings: list[str] = field(default_factory=list)

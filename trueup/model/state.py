@@ -1,0 +1,78 @@
+"""What a cluster's workflow carries across continue-as-new. There is no other database."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from trueup.model.base import Model
+from trueup.model.fields import Fields
+from trueup.model.plan import Desired
+from trueup.model.request import Outcome, Request
+from trueup.model.resource import Inventory, Owner, Record
+from trueup.model.status import Condition, Event, Leftover, Phase
+
+FORMAT = 1
+
+
+class Undo(Model):
+    """Everything that a saga may have done, written down before it does it."""
+
+    created: list[str] = Field(default_factory=list)
+    changed: dict[str, Fields] = Field(default_factory=dict)  # the earlier values, by key
+    records: dict[str, Record | None] = Field(default_factory=dict)  # the earlier inventory, where it differs
+
+
+class Saga(Model):
+    """A create or change that has begun and not ended."""
+
+    request: Request  # without its manifest, which is in `desired`
+    desired: Desired
+    undo: Undo = Field(default_factory=Undo)
+    forward_only: bool = False
+    failure: str | None = None  # once set, the saga is rolling back
+
+
+class Pause(Model):
+    until: datetime | None = None
+    reason: str = ""
+
+
+class Ledger(Model):
+    """The part of the state that planning reads."""
+
+    owner: Owner
+    desired: Desired | None = None  # the last manifest that was applied in full
+    inventory: Inventory = Field(default_factory=dict)
+    saga: Saga | None = None
+
+    @property
+    def stored(self) -> Desired | None:
+        """The manifest that governs a delete: the applied one, or that of a create under way."""
+        return self.desired or (self.saga.desired if self.saga else None)
+
+
+class Accepted(Model):
+    """A request that has been acknowledged and has not yet been taken up."""
+
+    verb: Literal["reconcile", "pause", "forget"]
+    request_id: str
+
+
+class ClusterState(Model):
+    format: int
+    ledger: Ledger
+    generation: int = 0
+    applied_generation: int = 0
+    waiting: Request | None = None  # the newest apply
+    deletions: list[Request] = Field(default_factory=list)
+    deleting: bool = False  # one of those has passed its checks
+    accepted: list[Accepted] = Field(default_factory=list)
+    pause: Pause | None = None
+    ending: Phase | None = None
+    setbacks: int = 0  # rounds in a row that ended blocked
+    conditions: list[Condition] = Field(default_factory=list)
+    failure: str | None = None  # why the last create or change failed
+    leftovers: list[Leftover] = Field(default_factory=list)
+    outcomes: list[Outcome] = Field(default_factory=list)
+    events: list[Event] = Field(default_factory=list)

@@ -1,0 +1,64 @@
+from datetime import datetime
+from enum import StrEnum
+
+from pydantic import Field
+
+from trueup.model.base import Json, Model
+
+
+class Phase(StrEnum):
+    CREATING = "Creating"
+    READY = "Ready"
+    UPDATING = "Updating"
+    DEGRADED = "Degraded"
+    PAUSED = "Paused"
+    ROLLING_BACK = "RollingBack"
+    FAILED = "Failed"
+    DELETING = "Deleting"
+    DELETED = "Deleted"
+    FORGOTTEN = "Forgotten"
+
+    @property
+    def final(self) -> bool:
+        return self in (Phase.FAILED, Phase.DELETED, Phase.FORGOTTEN)
+
+
+class Condition(Model):
+    reason: str  # stable and CamelCase: ours, or the cloud's error code
+    resource: str = ""
+    message: str
+
+    @property
+    def degrades(self) -> bool:
+        return self.reason not in ("ExternalDiffers", "AdoptedDiffers", "ChangeFailed", "Paused")
+
+
+class Leftover(Model):
+    id: str
+    reason: str
+
+
+class Event(Model):
+    time: datetime
+    reason: str
+    message: str
+
+
+class ResourceStatus(Model):
+    kind: str
+    name: str
+    id: str
+    ownership: str
+    state: str
+    foreign: list[str] = Field(default_factory=list)
+
+
+class Status(Model):
+    name: str
+    phase: Phase
+    generation: int = 0
+    applied_generation: int = 0
+    resources: list[ResourceStatus] = Field(default_factory=list)
+    conditions: list[Condition] = Field(default_factory=list)
+    leftovers: list[Leftover] = Field(default_factory=list)
+    outputs: Json = Field(default_factory=dict)

@@ -1,0 +1,241 @@
+"""Observe, decide, act: the steps that make each wanted resource true, for an apply or a repair."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from trueup.model.fields import Fields, is_entry, is_tag, references, resolve
+from trueup.model.plan import Action, Step
+from trueup.model.resource import Observed, Record, Resource, State, is_ownership_tag
+from trueup.plan.diff import besides, current, describe, differing, listed
+from trueup.plan.draft import Draft, record_of
+from trueup.plan.order import wait_for, widened
+from trueup.plan.ownership import Standing, holder
+
+
+@dataclass
+class Convergence:
+    draft: Draft
+    purpose: Literal["apply", "repair", "report"]
+    standings: Mapping[str, Standing]
+    adopt: bool = False
+    resuming: bool = False  # the same apply as the last plan's, after a wait
+    replaced: Collection[str] = ()
+    detached: Mapping[str, list[str]] = field(default_factory=dict)  # paths cleared earlier in this plan
+    unusable: set[str] = field(default_factory=set)  # nothing can be built on these
+    _unborn: set[str] = field(default_factory=set)  # their ids and outputs are known only once their create has run
+
+    def run(self, resources: list[Resource]) -> list[Step]:
+        first = len(self.draft.steps)
+        for resource in resources:
+            self.decide(resource)
+        steps = self.draft.steps[first:]
+        writes = [step for step in steps if step.action is not Action.TRIM]
+        uses = {r.key: [*r.needs, *(key for key, _ in references(r.fields))] for r in resources}
+        wait_for(writes, writes, uses)
+        return steps
+
+    def decide(self, resource: Resource) -> None:
+        live, standing = self.draft.observed.get(resource.key), self.standings[resource.key]
+        if live is None:
+            self._absent(resource)
+        elif resource.key in self.replaced:
+            self._replace(resource, live)
+        elif standing is Standing.LOST:
+            self._lost(resource, live)
+        elif standing is Standing.CONTESTED:
+            self.draft.refuse(resource, f"{holder(live)}, which this one is not. To take it over, apply with --adopt")
+        elif standing in (Standing.EXTERNAL, Standing.RELEASE):
+            self._external(resource, live, release=standing is Standing.RELEASE)
+        else:
+            self._owned(resource, live, standing)
+
+    def wanted(self, resource: Resource) -> Fields:
+        def lookup(key: str, output: str) -> Any:
+            record = self.draft.records.get(key)
+            return record.output(output) if record and key not in self._unborn else None
+
+        tags = self.draft.owner.tags() if self.draft.traits(resource).taggable else {}
+        return {**resolve(resource.fields, lookup), **tags}
+
+    def _absent(self, resource: Resource) -> None:
+        draft, traits, old = self.draft, self.draft.traits(resource), self.draft.recorded(resource.key)
+        vanished = old is not None and old.owned and old.confirmed
+        if self.purpose == "apply":
+            if resource.given or resource.must_exist:
+                draft.refuse(resource, "does not exist. Correct the manifest, or create it first")
+                return
+            self._create(resource, self._newborn(resource))
+            loss = traits.loss if vanished else ""
+            fields = describe(self.wanted(resource), {})
+            draft.show("create", resource, fields=fields, destructive=bool(loss), note=loss and f"vanished; {loss}")
+            return
+        reason, why = "Vanished", ""
+        if old is None or not old.owned:
+            reason, why = "ExternalMissing", "It is not ours to create"
+        elif traits.loss:
+            why = f"If it is created again {traits.loss}, so that takes an apply with --allow-destroy"
+        elif not traits.rebuilt:
+            why = "Only an apply builds it again"
+        elif self.purpose == "report" or resource.drift == "report":
+            reason, why = "Drifted", "Drift is only being reported"
+        elif self.unusable.isdisjoint(resource.needs):
+            self._create(resource, self._newborn(resource))
+            return
+        if why and resource.parent not in self.unusable:
+            draft.report(reason, old or resource, f"no longer exists. {why}")
+        self.unusable.add(resource.key)
+        draft.records[resource.key] = (old or record_of(resource)).model_copy(update={"state": State.MISSING})
+
+    def _newborn(self, resource: Resource) -> Record:
+        old = self.draft.recorded(resource.key)
+        return record_of(resource, checkpoint=old.checkpoint if old else None)
+
+    def _create(self, resource: Resource, record: Record) -> None:
+        fields = self.wanted(resource)
+        record.state, record.written = State.PENDING, _removable(fields)
+        self.draft.records[resource.key] = record
+        self.draft.steps.append(Step(action=Action.CREATE, key=resource.key, fields=fields))
+        if not resource.id or resource.key in self.replaced:
+            self._unborn.add(resource.key)
+
+    def _replace(self, resource: Resource, live: Observed) -> None:
+        self._create(resource, record_of(resource, live))
+        immutable = self.draft.traits(resource).immutable
+        fields = self.differences(resource, live)
+        shown = describe(fields, current(fields, live.fields), immutable)
+        note = "" if immutable & fields.keys() else "it cannot outlive something else that is replaced"
+        self.draft.show("replace", self.draft.records[resource.key], fields=shown, destructive=True, note=note)
+
+    def _lost(self, resource: Resource, live: Observed) -> None:
+        self.draft.records[resource.key].state = State.LOST
+        self.draft.report("OwnershipLost", resource, f"{holder(live)}, so it is no longer written")
+        if self.draft.traits(resource).container:
+            self.unusable.add(resource.key)
+
+    def _external(self, resource: Resource, live: Observed, *, release: bool) -> None:
+        draft, old = self.draft, self.draft.recorded(resource.key)
+        stated = {path: value for path, value in self.wanted(resource).items() if not is_tag(path)}
+        differences = differing(stated, live.fields)
+        if self.purpose == "apply" and resource.essential and differences:
+            remedy = "Give it another name, or set `adopt: true` on it"
+            draft.refuse(resource, f"{holder(live)}, and the cluster cannot work without writing to it. {remedy}")
+        elif self.purpose == "apply" and resource.adopt and not resource.given:
+            draft.refuse(resource, f"{holder(live)}, so it cannot be adopted")
+        elif differences:
+            draft.report("ExternalDiffers", resource, f"is not ours, and differs in {listed(differences)}")
+        if release:
+            # It stays ours until its tags are off.
+            draft.records[resource.key] = record_of(resource, live, needs=old.needs if old else [])
+            fields: Fields = dict.fromkeys(filter(is_ownership_tag, live.fields))
+            self._write(Action.RELEASE, resource, fields, live, shown_as="release")
+            return
+        if old and old.owned and old.confirmed:
+            draft.warnings.append(f"{resource.label} {holder(live)}, so it is external from now on")
+        draft.records[resource.key] = record_of(resource, live, ownership="external")
+
+    def differences(self, resource: Resource, live: Observed) -> Fields:
+        """What to write: the manifest's fields, and the removal of what we wrote and it no longer has."""
+        wanted, old = self.wanted(resource), self.draft.recorded(resource.key)
+        unwanted = list(old.written) if old and old.owned else []
+        if resource.authoritative:
+            unwanted += [path for path in live.fields if is_entry(path) and path not in live.controller_entries]
+        unwanted += filter(is_ownership_tag, live.fields)
+        cleared = self.detached.get(resource.key, [])
+        present = {path: value for path, value in live.fields.items() if path not in cleared}
+        return differing(dict.fromkeys(besides(unwanted, wanted)) | wanted, present)
+
+    def _owned(self, resource: Resource, live: Observed, standing: Standing) -> None:
+        draft, old = self.draft, self.draft.recorded(resource.key)
+        fields = self.differences(resource, live)
+        record = draft.records[resource.key] = record_of(resource, live)
+        record.held = bool(old and old.held and (self.purpose != "apply" or self.resuming))
+        if standing is not Standing.OWNED or (old and old.former_uid is not None):
+            record.former_uid = old.former_uid if old and old.former_uid is not None else live.mark.uid
+        theirs = self._foreign_namesakes(resource, live, old) if standing is Standing.OWNED else []
+        for path in theirs:
+            if fields.pop(path, None) is not None:
+                self._conflict(resource, path)
+        removing = [path for path, value in fields.items() if value is None and old and path in old.written]
+        record.written = [*besides(_removable(self.wanted(resource)), theirs), *removing]
+        record.foreign = besides(filter(is_entry, live.fields), record.written)
+
+        if standing is Standing.ADOPT:
+            record.held = True
+            fields |= dict.fromkeys(live.former_tags)
+        allowed = self._allowed(resource, record, fields, live)
+        taking = record.former_uid is not None
+        mend = live.health == "failed" and not record.held and self._may_write(resource)
+        if live.health == "failed" and not mend:
+            self._drifted(resource, record, ["its provisioning state, which is Failed"])
+        unsettled = live.health == "busy" and old is not None and old.state is not State.READY
+        if allowed or taking or mend or (unsettled and self._may_write(resource)):
+            record.needs = sorted({*record.needs, *(old.needs if old else [])})
+            action: Any = Action.ADOPT if standing is Standing.ADOPT else Action.UPDATE
+            self._write(action, resource, allowed, live, shown_as=action.value)
+
+    def _foreign_namesakes(self, resource: Resource, live: Observed, old: Record | None) -> list[str]:
+        """Entries that the manifest names and that someone else wrote first."""
+        if old is None or not old.owned or self.adopt or resource.adopt or resource.authoritative:
+            return []
+        named = besides(filter(is_entry, resource.fields), old.written)
+        return [path for path, value in current(named, live.fields).items() if value is not None]
+
+    def _conflict(self, resource: Resource, path: str) -> None:
+        message = f"already has {path}, which someone else wrote. Use another name, or apply with --adopt"
+        if self.purpose == "apply":
+            self.draft.refuse(resource, message)
+        else:
+            self.draft.report("EntryConflict", resource, message)
+
+    def _may_write(self, resource: Resource) -> bool:
+        return self.purpose == "apply" or (self.purpose == "repair" and resource.drift == "repair")
+
+    def _allowed(self, resource: Resource, record: Record, fields: Fields, live: Observed) -> Fields:
+        """The differences that this plan may write. It reports the others."""
+        if not self._may_write(resource):
+            self._drifted(resource, record, list(fields))
+            return {}
+        if record.held:
+            allowed = {path: v for path, v in fields.items() if is_ownership_tag(path) or path in live.former_tags}
+            if rest := besides(fields, allowed):
+                message = f"was adopted as it is, and differs in {listed(rest)}. The next apply changes that"
+                self.draft.report("AdoptedDiffers", resource, message)
+            return allowed
+        if fixed := sorted(self.draft.traits(resource).immutable & fields.keys()):
+            record.state = State.DRIFTED
+            message = f"differs in {listed(fixed)}, which only a replacement can change: apply with --allow-destroy"
+            self.draft.report("ReplacementNeeded", resource, message)
+        return {
+            path: value
+            for path, value in fields.items()
+            if path not in fixed and self.unusable.isdisjoint(self._ids_used(resource, path))
+        }
+
+    @staticmethod
+    def _ids_used(resource: Resource, path: str) -> list[str]:
+        return [key for key, output in references(resource.fields.get(path)) if output == "id"]
+
+    def _drifted(self, resource: Resource, record: Record, paths: list[str]) -> None:
+        if paths:
+            record.state = State.DRIFTED
+            self.draft.report("Drifted", resource, f"differs in {listed(paths)}. Drift is only being reported")
+
+    def _write(self, action: Action, resource: Resource, fields: Fields, live: Observed, shown_as: str) -> None:
+        draft, record = self.draft, self.draft.records[resource.key]
+        before = current(fields, live.fields)
+        note = "its provisioning state is Failed" if live.health == "failed" else ""
+        draft.show(shown_as, record, fields=describe(fields, before), note=note)
+        record.state = State.PENDING
+        step = Step(action=action, key=resource.key, fields=dict(fields), before=before)
+        if record.needs != resource.needs:
+            step.needs = resource.needs
+        draft.steps.append(step)
+        for path in sorted(draft.traits(resource).ranges & fields.keys()):
+            step.fields[path] = widened(before[path] or [], fields[path])
+            if differing({path: fields[path]}, step.fields):
+                draft.steps.append(Step(action=Action.TRIM, key=resource.key, fields={path: fields[path]}))
+
+
+def _removable(fields: Fields) -> list[str]:
+    return [path for path in fields if not is_ownership_tag(path)]

@@ -1,0 +1,65 @@
+"""Turns edges between resources into edges between steps."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from ipaddress import ip_network
+
+from trueup.model.plan import Step
+from trueup.model.resource import Handle
+
+Edges = Mapping[str, Iterable[str]]
+
+
+def reach(starts: Iterable[str], edges: Edges, stop: Callable[[str], bool] = lambda key: False) -> set[str]:
+    """`starts` and everything beyond them, going no further than a key at which `stop` holds."""
+    found = set(starts)
+    frontier = list(found)
+    while frontier:
+        key = frontier.pop()
+        fresh = [] if stop(key) else [other for other in edges.get(key, ()) if other not in found]
+        found.update(fresh)
+        frontier += fresh
+    return found
+
+
+def needs_of(handles: Iterable[Handle]) -> dict[str, list[str]]:
+    return {handle.key: handle.needs for handle in handles}
+
+
+def reverse(edges: Edges) -> dict[str, list[str]]:
+    users = defaultdict(list)
+    for key, others in edges.items():
+        for other in others:
+            users[other].append(key)
+    return users
+
+
+def wait_for(steps: Iterable[Step], earlier: Iterable[Step], edges: Edges) -> None:
+    """Makes each of `steps` wait for the nearest of `earlier` along `edges`, past resources that have no step."""
+    by_key = defaultdict(list)
+    for step in earlier:
+        by_key[step.key].append(step.id)
+    for step in steps:
+        near = reach(edges.get(step.key, ()), edges, by_key.__contains__) - {step.key}
+        step.after = sorted({*step.after, *(found for key in near for found in by_key.get(key, ()))})
+
+
+def collide(claims: Iterable[str], others: Iterable[str]) -> bool:
+    for claim in claims:
+        scope, at, cidr = claim.rpartition("@")
+        for other in others:
+            if claim == other:
+                return True
+            if at and other.startswith(scope + at) and ip_network(cidr).overlaps(ip_network(other[len(scope) + 1 :])):
+                return True
+    return False
+
+
+def widened(old: list[str], new: list[str]) -> list[str]:
+    """Ranges that hold both the old and the new, none inside another."""
+    networks = {ip_network(cidr) for cidr in [*old, *new]}
+    return sorted(
+        str(network)
+        for network in networks
+        if not any(other.prefixlen < network.prefixlen and other.overlaps(network) for other in networks)
+    )

@@ -1,0 +1,67 @@
+"""Whose a resource is. Planning decides it, and each step proves it again just before it writes."""
+
+from enum import Enum, auto
+
+from trueup.model.resource import RELEASED, Observed, Owner, Record, Resource, Traits
+
+
+class Standing(Enum):
+    ABSENT = auto()
+    OWNED = auto()
+    EXTERNAL = auto()
+    RELEASE = auto()  # was ours, and is now given by resourceId
+    RECLAIM = auto()  # kept by an earlier cluster of this name
+    ADOPT = auto()
+    CONTESTED = auto()  # bears this cluster's name but not its uid
+    LOST = auto()  # recorded as ours, and no longer provably so
+
+
+def proven(owner: Owner, record: Record | None, live: Observed, traits: Traits) -> bool:
+    if live.mark.uid == owner.uid:
+        return True
+    if record is None or not record.owned or live.mark.uid not in ("", record.former_uid):
+        return False
+    if record.former_uid is not None:
+        return live.guid == record.guid
+    if not record.confirmed:
+        return False  # intent is no proof: two clusters may plan the same name
+    if record.guid or live.guid:
+        return live.guid == record.guid
+    return live.holds_ours or not traits.taggable
+
+
+def standing(
+    owner: Owner,
+    resource: Resource,
+    record: Record | None,
+    live: Observed | None,
+    traits: Traits,
+    *,
+    applying: bool,
+    adopt: bool,
+) -> Standing:
+    if live is None:
+        return Standing.ABSENT
+    ours = proven(owner, record, live, traits)
+    if resource.given:
+        return Standing.RELEASE if ours and applying and (record is None or record.owned) else Standing.EXTERNAL
+    if ours:
+        unfinished = record is not None and record.former_uid not in (None, RELEASED)
+        return Standing.ADOPT if unfinished else Standing.OWNED
+    if not applying:
+        return Standing.LOST if record and record.owned else Standing.EXTERNAL
+    if live.mark.cluster == owner.name:
+        if live.mark.uid == RELEASED:
+            return Standing.RECLAIM
+        return Standing.ADOPT if adopt or resource.adopt else Standing.CONTESTED
+    unclaimed = live.mark.uid in ("", RELEASED)
+    return Standing.ADOPT if resource.adopt and unclaimed else Standing.EXTERNAL
+
+
+def holder(live: Observed) -> str:
+    """Who has it, for a message."""
+    if live.mark.uid == RELEASED:
+        return f"was kept by the deleted cluster {live.mark.cluster}"
+    if live.mark.uid:
+        return f"is marked as belonging to cluster {live.mark.cluster} ({live.mark.uid})"
+    return "bears no mark of this cluster"

@@ -1,0 +1,174 @@
+"""The four plans: apply, repair, rollback and delete."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from trueup.model.plan import Action, Step
+from trueup.model.request import Request
+from trueup.model.resource import Occupant, Resource, State
+from trueup.model.state import Undo
+from trueup.plan.converge import Convergence
+from trueup.plan.diff import differing, listed
+from trueup.plan.draft import Draft, record_of
+from trueup.plan.order import needs_of, reach, reverse, wait_for
+from trueup.plan.ownership import Standing, standing
+from trueup.plan.removal import Removal
+from trueup.plan.room import Room, make_room
+
+Occupants = Mapping[str, list[Occupant]]
+
+
+def standings(draft: Draft, resources: list[Resource], *, applying: bool, adopt: bool = False) -> dict[str, Standing]:
+    return {
+        r.key: standing(
+            draft.owner,
+            r,
+            draft.recorded(r.key),
+            draft.observed.get(r.key),
+            draft.traits(r),
+            applying=applying,
+            adopt=adopt,
+        )
+        for r in resources
+    }
+
+
+def plan_repair(draft: Draft, resources: list[Resource], purpose: Literal["repair", "report"]) -> None:
+    """Never deletes or replaces a resource."""
+    Convergence(draft, purpose, standings(draft, resources, applying=False)).run(resources)
+    _order_trims(draft)
+
+
+def plan_apply(draft: Draft, resources: list[Resource], occupants: Occupants, *, adopt: bool, resuming: bool) -> None:
+    wanted = {resource.key: resource for resource in resources}
+    found = standings(draft, resources, applying=True, adopt=adopt)
+    leaving = [key for key in draft.inventory if key not in wanted]
+    released = [key for key in wanted if found[key] is Standing.RELEASE]
+    removals = Removal(draft, occupants, released=[key for key in released if key in draft.records]).run(leaving)
+    for key in leaving:
+        if not draft.records[key].owned:
+            del draft.records[key]
+
+    deleted = {step.key for step in removals if step.action is Action.DELETE}
+    room = make_room(draft, wanted, _needing_replacement(draft, resources, found, resuming), deleted)
+    replaced = sorted(room.early & wanted.keys())
+    for key in replaced:
+        if wanted[key].on_delete == "keep":
+            draft.refuse(
+                wanted[key], "would have to be replaced, but has onDelete: keep. Give the new one another name"
+            )
+    shown = len(draft.changes)
+    writes = Convergence(draft, "apply", found, adopt, resuming, replaced, room.detached).run(resources)
+    draft.changes = draft.changes[shown:] + draft.changes[:shown]
+
+    early = [Step(action=Action.DELETE, key=key) for key in replaced]
+    early += [Step(action=Action.DETACH, key=key, fields=dict.fromkeys(paths)) for key, paths in room.detached.items()]
+    draft.steps += early
+    early += [step for step in removals if step.key in room.early]
+    _order_change(draft, room, early, writes, [step for step in removals if step.key not in room.early])
+
+
+def _needing_replacement(
+    draft: Draft, resources: list[Resource], found: Mapping[str, Standing], resuming: bool
+) -> list[str]:
+    """A dry run on a copy, since a new id or address can itself change an immutable field further on."""
+    replaced: list[str] = []
+    trial = Convergence(Draft(draft.owner, draft.kinds, draft.inventory, draft.observed), "apply", found)
+    trial.resuming, trial.replaced = resuming, replaced
+    for resource in resources:
+        old, immutable = draft.recorded(resource.key), draft.traits(resource).immutable
+        mutable = found[resource.key] in (Standing.OWNED, Standing.RECLAIM) and not (old and old.held and resuming)
+        if immutable and mutable and immutable & trial.differences(resource, draft.observed[resource.key]).keys():
+            replaced.append(resource.key)
+        trial.decide(resource)
+    return replaced
+
+
+def _order_change(draft: Draft, room: Room, early: list[Step], writes: list[Step], late: list[Step]) -> None:
+    """Makes room, then writes, then removes."""
+    wait_for(early, early, reverse(needs_of(draft.inventory.values())))
+    writes = [step for step in writes if step.action is not Action.TRIM]
+    making_room = reverse({step.id: [step.key] for step in early})
+    by_key = {step.key: step for step in writes}
+    after = {step.id: step.after for step in writes}
+    for step in writes:
+        step.after += making_room.get(step.key, [])
+        for holder in room.yields_to.get(step.key, ()):
+            if holder in making_room:
+                step.after += making_room[holder]
+            elif holder in by_key and step.id not in reach([by_key[holder].id], after):
+                step.after.append(by_key[holder].id)
+    last = _last(writes)
+    late_ids = {step.id for step in late}
+    for step in late:
+        if late_ids.isdisjoint(step.after):
+            step.after += last
+    _order_trims(draft)
+
+
+def _last(steps: list[Step]) -> list[str]:
+    """The steps that no other of them waits for."""
+    awaited = {other for step in steps for other in step.after}
+    return [step.id for step in steps if step.id not in awaited]
+
+
+def _order_trims(draft: Draft) -> None:
+    last = _last([step for step in draft.steps if step.action is not Action.TRIM])
+    for step in draft.steps:
+        if step.action is Action.TRIM:
+            step.after = last
+
+
+def require_consent(draft: Draft, request: Request, undo: Undo) -> None:
+    """A change destroys only what the user has agreed to lose, or what this saga itself created."""
+    if request.allow_destroy:
+        return
+    fresh = [draft.inventory[key].id for key in undo.created if key in draft.inventory]
+    agreed = {resource_id.lower() for resource_id in [*request.consent, *fresh]}
+    unasked = [c for c in draft.changes if c.destructive and c.id.lower() not in agreed]
+    if unasked:
+        what = listed(f"{c.action} {c.kind} {c.name}" + (f" ({c.note})" if c.note else "") for c in unasked)
+        remedy = "Look at the plan again" if request.consent else "To agree, apply with --allow-destroy"
+        draft.refusals.append(f"this apply would {what}, which nobody has agreed to. {remedy}")
+
+
+def plan_rollback(draft: Draft, undo: Undo, occupants: Occupants) -> None:
+    """Deletes what the saga created, restores what it changed, and visibly skips what is not ours."""
+    steps = Removal(draft, occupants).run(key for key in undo.created if key in draft.records)
+    for key, record in draft.records.items():
+        if key in undo.changed and key not in undo.created and not record.retired:
+            earlier = undo.records.get(key, record)
+            if not record.owned and earlier and earlier.owned:
+                record.ownership = "owned"  # a release is undone too, on proof that it is the same object
+            if draft.is_ours(record) and (fields := _unrestored(draft, key, undo)) is not None:
+                steps.append(Step(action=Action.RESTORE, key=key, fields=fields))
+                draft.steps.append(steps[-1])
+        elif not record.owned and draft.inventory[key].state is not State.SKIPPED:
+            steps.append(_skip(key))
+            draft.steps.append(steps[-1])
+    wait_for(steps, steps, reverse(needs_of(draft.records.values())))
+
+
+def _unrestored(draft: Draft, key: str, undo: Undo) -> dict[str, object] | None:
+    live = draft.observed[key]
+    fields = differing(undo.changed[key], live.fields)
+    return fields if fields or live.health != "ready" else None
+
+
+def plan_delete(draft: Draft, occupants: Occupants, request: Request) -> None:
+    removal = Removal(draft, occupants, teardown=True, sweep=True, whole_group=request.whole_group, adopt=request.adopt)
+    removal.run(list(draft.records))
+    draft.steps += [_skip(key) for key, r in draft.records.items() if not r.owned and r.state is not State.SKIPPED]
+
+
+def recover(draft: Draft, resources: list[Resource]) -> None:
+    """Rebuilds an inventory from the marks in the cloud, for a delete of a cluster that Temporal does not know."""
+    for resource, found in zip(resources, standings(draft, resources, applying=True, adopt=True).values(), strict=True):
+        if live := draft.observed.get(resource.key):
+            ours = found in (Standing.OWNED, Standing.ADOPT) and bool(live.mark.uid)
+            details = {"former_uid": live.mark.uid} if ours else {"ownership": "external"}
+            draft.records[resource.key] = record_of(resource, live, **details)
+
+
+def _skip(key: str) -> Step:
+    return Step(action=Action.SKIP, key=key, note="not ours")

@@ -1,0 +1,45 @@
+"""Removals that cannot wait until the end of a change, because something new needs their place."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from trueup.model.resource import Resource
+from trueup.plan.diff import mentions
+from trueup.plan.draft import Draft
+from trueup.plan.order import collide, reverse
+
+
+@dataclass
+class Room:
+    early: set[str] = field(default_factory=set)  # deleted first: replaced, or leaving and in the way
+    detached: dict[str, list[str]] = field(default_factory=dict)  # key: the paths cleared before that
+    yields_to: dict[str, list[str]] = field(default_factory=dict)  # key: those that give up a claim it takes
+
+
+def make_room(
+    draft: Draft, wanted: Mapping[str, Resource], replaced: Collection[str], leaving: Collection[str]
+) -> Room:
+    ours = {key: record for key in draft.inventory if (record := draft.recorded(key)) and draft.is_ours(record)}
+    room = Room(early=set(replaced))
+    vacating = [r for key, r in ours.items() if r.claims and (key not in wanted or wanted[key].claims != r.claims)]
+    for key, resource in wanted.items():
+        if holders := [r.key for r in vacating if r.key != key and collide(resource.claims, r.claims)]:
+            room.yields_to[key] = holders
+            room.early.update(holder for holder in holders if holder in leaving)
+
+    users = reverse({key: record.needs for key, record in ours.items()})
+    frontier = sorted(room.early)
+    while frontier:
+        key = frontier.pop()
+        for user in users.get(key, ()):
+            if user in room.early:
+                continue
+            record, fields = ours[user], draft.observed[user].fields
+            paths = [path for path, value in fields.items() if mentions(value, draft.observed[key].id)]
+            if user in wanted and record.parent != key and draft.traits(record).detachable.issuperset(paths):
+                if paths:
+                    room.detached.setdefault(user, []).extend(paths)
+            elif user in wanted or user in leaving:
+                room.early.add(user)
+                frontier.append(user)
+    return room
