@@ -1,0 +1,1 @@
+"""Azure: schema, defaults, resource graph, kinds, and calls to Resource Manager."""

@@ -1,0 +1,1 @@
+"""Calls to Azure Resource Manager. Only a worker imports this."""

@@ -1,0 +1,147 @@
+"""Resource Manager through the official SDK's pipeline, with its retries and its provider registration left out."""
+
+import asyncio
+import ssl
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote, urlsplit
+from urllib.request import getproxies
+
+from aiohttp import ClientSession, DummyCookieJar, TCPConnector
+from azure.core.exceptions import AzureError, ClientAuthenticationError
+from azure.core.pipeline import policies
+from azure.core.pipeline.transport import AioHttpTransport
+from azure.core.rest import HttpRequest
+from azure.mgmt.resource.resources.aio import ResourceManagementClient
+
+from trueup.clouds.azure.api.credentials import Credential
+from trueup.clouds.azure.api.errors import classify
+from trueup.clouds.protocol import Settings
+from trueup.model.base import Json
+from trueup.model.errors import CloudError, Severity
+
+PUBLIC_CLOUD = "https://management.azure.com"
+_FIRST_POLL = 0.02
+_LONGEST_POLL = 10.0
+
+
+@dataclass
+class Reply:
+    status: int
+    body: Any
+    headers: dict[str, str]  # with names in lower case
+
+    @property
+    def retry_after(self) -> float | None:
+        text = self.headers.get("retry-after", "")
+        return float(text) if text.isdecimal() else None
+
+    @property
+    def operation(self) -> Json | None:
+        """What to poll, if the work is not yet done."""
+        if url := self.headers.get("azure-asyncoperation"):
+            return {"url": url, "wait": self.retry_after}
+        if self.status == 202 and (url := self.headers.get("location")):
+            return {"url": url, "wait": self.retry_after, "byStatus": True}
+        return None
+
+    def error(self) -> CloudError:
+        return classify(self.status, self.body, self.headers.get("x-ms-request-id", ""), self.retry_after)
+
+
+class Arm:
+    def __init__(self, settings: Settings) -> None:
+        self.endpoint = settings.get("TRUEUP_AZURE_ENDPOINT", PUBLIC_CLOUD).rstrip("/")
+        # One TLS context and one pool for every call: a context per request costs 6 ms.
+        trust = ssl.create_default_context(cafile=settings.get("SSL_CERT_FILE"))
+        proxied = "https" in getproxies() and urlsplit(self.endpoint).hostname not in ("127.0.0.1", "localhost")
+        self._session = ClientSession(
+            connector=TCPConnector(ssl=trust), cookie_jar=DummyCookieJar(), auto_decompress=False, trust_env=proxied
+        )
+        self._credential = Credential(settings, self._transport())
+        self._client = ResourceManagementClient(
+            self._credential,
+            subscription_id="unused",  # every request states its whole path
+            base_url=self.endpoint,
+            transport=self._transport(),
+            policies=[
+                policies.RequestIdPolicy(),
+                policies.UserAgentPolicy(sdk_moniker="mgmt-resource", user_agent="trueup"),
+                policies.AsyncBearerTokenCredentialPolicy(self._credential, f"{self.endpoint}/.default"),
+            ],
+        )
+
+    def _transport(self) -> AioHttpTransport:
+        return AioHttpTransport(session=self._session, session_owner=False, connection_timeout=5, read_timeout=60)
+
+    async def close(self) -> None:
+        await self._credential.close()
+        await self._session.close()
+
+    def url(self, path: str, api_version: str) -> str:
+        return f"{self.endpoint}{quote(path, safe='/()')}?api-version={api_version}"
+
+    async def send(
+        self, method: str, url: str, body: Json | None = None, headers: dict[str, str] | None = None
+    ) -> Reply:
+        """Any answer at all. `call` is for those that must be a success."""
+        if not url.lower().replace(":443/", "/", 1).startswith(self.endpoint.lower().removesuffix(":443") + "/"):
+            raise CloudError(Severity.TERMINAL, "ForeignUrl", "Azure pointed at another host, which gets no token")
+        try:
+            response = await self._client.send_request(HttpRequest(method, url, json=body, headers=headers))
+        except ClientAuthenticationError as error:
+            raise self._credential.refusal(error) from None
+        except (AzureError, OSError) as error:
+            raise CloudError(Severity.TRANSIENT, "Unreachable", f"no answer from {self.endpoint}: {error}") from None
+        content = None
+        with suppress(ValueError):  # a gateway's error page is not JSON
+            content = response.json() if response.content else None
+        return Reply(response.status_code, content, {name.lower(): value for name, value in response.headers.items()})
+
+    async def call(
+        self, method: str, url: str, body: Json | None = None, headers: dict[str, str] | None = None
+    ) -> Reply:
+        reply = await self.send(method, url, body, headers)
+        if reply.status >= 300:
+            raise reply.error()
+        return reply
+
+    async def get(self, url: str) -> Json | None:
+        """None only if Azure says that it is absent. A 403 proves nothing."""
+        reply = await self.send("GET", url)
+        if (
+            reply.status == 404
+            and reply.error().code.endswith("NotFound")
+            and reply.error().code != "SubscriptionNotFound"
+        ):
+            return None
+        if reply.status != 200 or not isinstance(reply.body, dict):
+            raise reply.error()
+        return reply.body
+
+    async def listing(self, url: str | None) -> list[Json]:
+        items: list[Json] = []
+        while url and (page := await self.get(url)):
+            items += page.get("value") or []
+            url = page.get("nextLink")  # an empty page may have a next one
+        return items
+
+    async def settle(self, operation: Json) -> bool:
+        wait, pause = operation.get("wait"), _FIRST_POLL
+        while True:
+            await asyncio.sleep(wait or pause)
+            pause = min(pause * 1.5, _LONGEST_POLL)
+            reply = await self.send("GET", operation["url"])
+            wait = reply.retry_after
+            if reply.status == 429 and wait:
+                continue
+            if reply.status == 404 or (reply.status == 403 and operation.get("byStatus")):
+                return False
+            if reply.status >= 300:
+                raise reply.error()
+            state = str((reply.body or {}).get("status", "")).lower()
+            if reply.status != 202 and (operation.get("byStatus") or state == "succeeded"):
+                return True
+            if state in ("failed", "canceled"):
+                raise reply.error()

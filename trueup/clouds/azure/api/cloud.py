@@ -1,0 +1,89 @@
+from collections.abc import Mapping, Sequence
+
+from trueup.clouds.azure.api.arm import Arm
+from trueup.clouds.azure.api.reading import Reading
+from trueup.clouds.azure.api.survey import survey
+from trueup.clouds.azure.kind import Kind
+from trueup.clouds.azure.kinds import KINDS
+from trueup.clouds.protocol import Receipt, Settings
+from trueup.model.base import Json
+from trueup.model.errors import CloudError, Severity
+from trueup.model.fields import Fields, is_tag, split
+from trueup.model.resource import Handle, Observed, Occupant, Owner, Record
+
+_TAGS_API = "2021-04-01"
+_LOCATIONS_API = "2022-12-01"
+
+
+class Azure:
+    def __init__(self, settings: Settings) -> None:
+        self._arm = Arm(settings)
+        self._zones: dict[str, dict[str, list[str]]] = {}  # by subscription, then region
+
+    def target(self, owner: Owner) -> str:
+        return f"Azure {self._arm.endpoint}, subscription {owner.scope['subscriptionId']}"
+
+    async def observe(self, owner: Owner, handles: Sequence[Handle], *, direct: bool = True) -> dict[str, Observed]:
+        return await Reading(self._arm, owner).observe(handles)
+
+    async def occupants(self, owner: Owner, container: Handle, ours: Mapping[str, Observed]) -> list[Occupant]:
+        return await survey(Reading(self._arm, owner), owner, container, ours)
+
+    async def write(self, owner: Owner, record: Record, live: Observed | None, fields: Fields, retry: bool) -> Receipt:
+        kind = KINDS[record.kind]
+        if live is None:
+            body, guard = await self._blank(owner, kind, fields), {"If-None-Match": "*"}
+        elif fields and live.health != "failed" and all(map(is_tag, fields)):
+            return await self._write_tags(record, live, fields)
+        else:
+            body, guard = live.body, _if_match(live)
+        reply = await self._arm.call(
+            "PUT", self._arm.url(record.id, kind.api_version), kind.changed(body, fields), guard
+        )
+        return Receipt(reply.operation, created=live is None and reply.status != 200)
+
+    async def _write_tags(self, record: Record, live: Observed, fields: Fields) -> Receipt:
+        """The Tags API cannot disturb anything else, where a PUT sends the whole resource back."""
+        operation, tags = "Merge", {path: value for path, value in fields.items() if value is not None}
+        if not tags:
+            unwanted = {path.lower() for path in fields}
+            operation, tags = "Delete", {path: v for path, v in live.fields.items() if path.lower() in unwanted}
+        url = self._arm.url(f"{record.id}/providers/Microsoft.Resources/tags/default", _TAGS_API)
+        body = {"operation": operation, "properties": {"tags": {split(path)[1]: v for path, v in tags.items()}}}
+        return Receipt((await self._arm.call("PATCH", url, body)).operation)
+
+    async def _blank(self, owner: Owner, kind: Kind, fields: Fields) -> Json:
+        body: Json = {"location": owner.scope["location"]} if kind.traits.taggable else {}
+        if kind.zonal and "zones" not in fields and (zones := await self._region_zones(owner)):
+            body["zones"] = zones
+        return body | kind.initial
+
+    async def _region_zones(self, owner: Owner) -> list[str]:
+        subscription, location = owner.scope["subscriptionId"], owner.scope["location"]
+        if subscription not in self._zones:
+            regions = await self._arm.listing(self._arm.url(f"/subscriptions/{subscription}/locations", _LOCATIONS_API))
+            self._zones[subscription] = {
+                region["name"]: sorted(zone["logicalZone"] for zone in region.get("availabilityZoneMappings") or [])
+                for region in regions
+            }
+        if location not in self._zones[subscription]:
+            del self._zones[subscription]
+            raise CloudError(Severity.TERMINAL, "LocationNotAvailable", f"the subscription has no region {location}")
+        return self._zones[subscription][location]
+
+    async def delete(self, owner: Owner, record: Record, live: Observed) -> Receipt:
+        kind = KINDS[record.kind]
+        reply = await self._arm.send("DELETE", self._arm.url(record.id, kind.api_version))
+        if reply.status >= 300 and reply.status != 404:
+            raise reply.error()
+        return Receipt(reply.operation)
+
+    async def settle(self, owner: Owner, operation: Json) -> bool:
+        return await self._arm.settle(operation)
+
+    async def close(self) -> None:
+        await self._arm.close()
+
+
+def _if_match(live: Observed) -> dict[str, str]:
+    return {"If-Match": live.body["etag"]} if live.body.get("etag") else {}

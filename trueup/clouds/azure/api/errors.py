@@ -1,0 +1,75 @@
+"""Classifies Azure's errors by code. A status alone misleads: 429 is also contention, and 400 is also "in use"."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from trueup.model.errors import CloudError, Severity
+
+_WAIT = "trueup tries again by itself"
+_RULES: list[tuple[Severity, str, str]] = [
+    (Severity.STALE, "", "PreconditionFailed Canceled CanceledAndSupersededDueToAnotherOperation"),
+    (
+        Severity.TRANSIENT,
+        _WAIT,
+        "RetryableError AnotherOperationInProgress RetryableErrorDueToAnotherOperation Conflict "
+        "ReferencedResourceNotProvisioned SubscriptionRequestsThrottled TooManyRequests ExpiredAuthenticationToken "
+        "InternalServerError InternalExecutionError ServiceUnavailable GatewayTimeout ServerTimeout",
+    ),
+    (Severity.BLOCKED, "Lift the lock, and trueup goes on by itself; it never removes one", "ScopeLocked"),
+    (
+        Severity.BLOCKED,
+        "trueup goes on by itself once it is no longer in use",
+        "InUseSubnetCannotBeDeleted InUseSubnetCannotBeUpdated InUseNetworkSecurityGroupCannotBeDeleted "
+        "InUseRouteTableCannotBeDeleted PublicIPAddressCannotBeDeleted CannotDeleteNatGatewayAssociatedToSubnet "
+        "InUsePrefixCannotBeDeleted NicInUse NicReservedForAnotherVm CannotDeleteResource ResourceGroupDeletionBlocked",
+    ),
+    (Severity.BLOCKED, "trueup goes on once the group is gone", "ResourceGroupBeingDeleted"),
+    (
+        Severity.BLOCKED,
+        "Give the worker's identity that right",
+        "AuthorizationFailed LinkedAuthorizationFailed",
+    ),
+    (
+        Severity.BLOCKED,
+        "Check the worker's Azure credentials",
+        "AuthenticationFailed InvalidAuthenticationToken InvalidAuthenticationTokenTenant",
+    ),
+    (Severity.BLOCKED, "Register the provider with `az provider register`", "MissingSubscriptionRegistration"),
+    # What a write refers to has gone since the plan, or is too new to be seen. The next plan tells which.
+    (Severity.BLOCKED, _WAIT, "InvalidResourceReference ResourceGroupNotFound ResourceNotFound ParentResourceNotFound"),
+    (Severity.TERMINAL, "Change the manifest to comply, or ask for an exemption", "RequestDisallowedByPolicy"),
+    (
+        Severity.TERMINAL,
+        "Ask for more quota, or free some",
+        "QuotaExceeded PublicIPCountLimitReached StaticPublicIPCountLimitReached",
+    ),
+]
+_BY_CODE = {code.lower(): (severity, remedy) for severity, remedy, codes in _RULES for code in codes.split()}
+
+
+def _chain(error: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(error, dict):
+        yield error
+        for detail in error.get("details") or []:
+            yield from _chain(detail)
+
+
+def classify(status: int, body: Any, request_id: str, retry_after: float | None) -> CloudError:
+    """`status` is 200 for an operation that failed."""
+    chain = list(_chain(body.get("error", body) if isinstance(body, dict) else None))
+    codes = [str(error["code"]) for error in chain if error.get("code")] or [f"Http{status}"]
+    if known := next((code for code in codes if code.lower() in _BY_CODE), None):
+        severity, remedy = _BY_CODE[known.lower()]
+    elif codes[0].startswith("InUse"):
+        severity, remedy = _BY_CODE["nicinuse"]
+    elif status == 412:
+        severity, remedy = Severity.STALE, ""
+    elif status in (408, 429) or status >= 500:
+        severity, remedy = Severity.TRANSIENT, _WAIT
+    elif status == 401:
+        severity, remedy = _BY_CODE["authenticationfailed"]
+    else:
+        severity, remedy = Severity.TERMINAL, ""
+    said = " ".join(dict.fromkeys(str(error["message"]) for error in chain if error.get("message")))[:1000]
+    message = f"{codes[0]}: {said or 'Azure gave no reason'} (request {request_id or 'unknown'})"
+    return CloudError(severity, codes[0], f"{message}. {remedy}" if remedy else message, retry_after)

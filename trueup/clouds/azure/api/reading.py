@@ -1,0 +1,138 @@
+"""Turns Azure's documents into observations, marks of ownership included."""
+
+import asyncio
+from collections.abc import Sequence
+
+from trueup.clouds.azure import witness
+from trueup.clouds.azure.api.arm import Arm
+from trueup.clouds.azure.ids import ArmId
+from trueup.clouds.azure.kind import At, Kind, Link
+from trueup.clouds.azure.kinds import KINDS
+from trueup.clouds.azure.kinds.group import GROUP
+from trueup.clouds.azure.kinds.route_table import ROUTE_TABLE
+from trueup.clouds.azure.kinds.security_group import SECURITY_GROUP
+from trueup.clouds.azure.kinds.subnet import SUBNET
+from trueup.clouds.azure.kinds.vnet import VNET
+from trueup.model.base import Json
+from trueup.model.errors import CloudError
+from trueup.model.fields import tag
+from trueup.model.resource import CLUSTER_TAG, UID_TAG, Handle, Mark, Observed, Owner
+
+CAPZ = "Cluster API"  # stands for the uid, which Cluster API's tags lack
+_CAPZ_TAG = "sigs.k8s.io_cluster-api-provider-azure_cluster_"
+_AT_ONCE = 16
+
+
+def _capz_tags(body: Json) -> list[str]:
+    return [
+        name
+        for name, value in (body.get("tags") or {}).items()
+        if name.lower().startswith(_CAPZ_TAG) and value == "owned"
+    ]
+
+
+def mark_of(body: Json | None) -> Mark:
+    tags = {name.lower(): value for name, value in ((body or {}).get("tags") or {}).items()}
+    if tags.get(UID_TAG):
+        return Mark(tags.get(CLUSTER_TAG, ""), tags[UID_TAG])
+    return next((Mark(name[len(_CAPZ_TAG) :], CAPZ) for name in _capz_tags(body or {})), Mark())
+
+
+def observation(kind: Kind, body: Json) -> Observed:
+    state = str(At("properties.provisioningState").get(body) or "Succeeded").lower()
+    links = [lens.get(body) for lens in kind.users]
+    users = [user for link in links if link for user in (link if isinstance(link, list) else [link])]
+    return Observed(
+        id=body["id"],
+        fields=kind.view(body),
+        mark=mark_of(body),
+        guid=At("properties.resourceGuid").get(body) or "",
+        health="ready" if state == "succeeded" else "failed" if state in ("failed", "canceled") else "busy",
+        outputs={name: str(value) for name, lens in kind.outputs.items() if (value := lens.get(body))},
+        former_tags=[tag(name) for name in _capz_tags(body)],
+        controller_entries={
+            f"{collection}[{name}]"
+            for collection, entries in kind.entries.items()
+            for name in entries.get(body)
+            if entries.controller(name)
+        },
+        users=sorted(set(map(_whole_resource, users))),
+        body=body,
+    )
+
+
+def _whole_resource(part_id: str) -> str:
+    """A NIC for one of its IP configurations. A subnet stands for itself."""
+    found = ArmId.parse(part_id)
+    return str(found if found.type.lower() == SUBNET.type.lower() else found.top)
+
+
+class Reading:
+    """One look at a cluster. Each document is fetched once, however many marks depend on it."""
+
+    def __init__(self, arm: Arm, owner: Owner) -> None:
+        self._arm = arm
+        self._owner = owner
+        self._fetched: dict[str, Json | None] = {}
+        self._slots = asyncio.Semaphore(_AT_ONCE)
+
+    async def get(self, kind: Kind, resource_id: str) -> Json | None:
+        if resource_id.lower() not in self._fetched:
+            async with self._slots:
+                self._fetched[resource_id.lower()] = await self._arm.get(self._arm.url(resource_id, kind.api_version))
+        return self._fetched[resource_id.lower()]
+
+    async def listing(self, path: str, kind: Kind) -> list[Json]:
+        async with self._slots:
+            return await self._arm.listing(self._arm.url(path, kind.api_version))
+
+    async def observe(self, handles: Sequence[Handle]) -> dict[str, Observed]:
+        bodies = await asyncio.gather(*(self.get(KINDS[handle.kind], handle.id) for handle in handles))
+        present = [(handle, body) for handle, body in zip(handles, bodies, strict=True) if body]
+        found = {handle.key: observation(KINDS[handle.kind], body) for handle, body in present}
+        vnet_mark = next((found[handle.key].mark for handle, _ in present if handle.kind == VNET.name), Mark())
+        holding = {handle.parent for handle, _ in present if found[handle.key].mark.uid == self._owner.uid}
+        for handle, _ in present:
+            live = found[handle.key]
+            if live.mark.uid:
+                continue
+            if handle.kind == SUBNET.name:
+                live.mark = await self.subnet_mark(handle, live.body)
+            elif handle.kind == GROUP.name:
+                live.holds_ours = handle.key in holding or (len(handles) == 1 and await self._holds_ours(handle))
+            elif handle.kind in (SECURITY_GROUP.name, ROUTE_TABLE.name) and vnet_mark == Mark(self._owner.name, CAPZ):
+                live.mark = vnet_mark  # older releases of Cluster API tagged neither
+        return found
+
+    async def subnet_mark(self, handle: Handle, body: Json) -> Mark:
+        if group_id := Link("properties.networkSecurityGroup").get(body):
+            group = await self._if_allowed(SECURITY_GROUP, group_id)
+            if group and witness.vouches(group.get("tags") or {}, handle.id):
+                return mark_of(group)
+        vnet_mark = mark_of(await self.get(VNET, str(ArmId.parse(handle.id).top)))
+        if vnet_mark.cluster != self._owner.name:
+            return Mark()
+        if vnet_mark.uid == CAPZ:
+            return vnet_mark
+        # Our VNet vouches for a subnet only when no security group of ours was meant to.
+        for key in handle.needs:
+            if key.startswith(SECURITY_GROUP.name + "/"):
+                meant = ArmId.from_key(key, SECURITY_GROUP.type, self._owner.scope["subscriptionId"])
+                group = await self.get(SECURITY_GROUP, str(meant))
+                if group is None or mark_of(group).cluster == self._owner.name:
+                    return Mark()
+        return vnet_mark
+
+    async def _if_allowed(self, kind: Kind, resource_id: str) -> Json | None:
+        """Their subnet may use a security group that we have no right to read. That one is not ours."""
+        try:
+            return await self.get(kind, resource_id)
+        except CloudError as error:
+            if error.code != "AuthorizationFailed":
+                raise
+            return None
+
+    async def _holds_ours(self, group: Handle) -> bool:
+        kinds = [kind for kind in KINDS.values() if kind.type.count("/") == 1 and kind is not GROUP]
+        pages = await asyncio.gather(*(self.listing(f"{group.id}/providers/{kind.type}", kind) for kind in kinds))
+        return any(mark_of(body).uid == self._owner.uid for page in pages for body in page)

@@ -1,0 +1,126 @@
+"""Finds everything inside a group or a VNet, and which of it this cluster's cloud controller made."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+
+from trueup.clouds.azure import witness
+from trueup.clouds.azure.api.reading import Reading, mark_of, observation
+from trueup.clouds.azure.builder import key_of
+from trueup.clouds.azure.ids import ArmId
+from trueup.clouds.azure.kind import At, Kind
+from trueup.clouds.azure.kinds import BY_TYPE, KINDS
+from trueup.clouds.azure.kinds.group import GROUP
+from trueup.clouds.azure.kinds.load_balancer import LOAD_BALANCER
+from trueup.clouds.azure.kinds.public_ip import PUBLIC_IP
+from trueup.clouds.azure.kinds.subnet import SUBNET
+from trueup.clouds.azure.kinds.vnet import VNET
+from trueup.model.base import Json
+from trueup.model.fields import leaves
+from trueup.model.resource import Handle, Observed, Occupant, Owner
+from trueup.plan.diff import mentions
+
+# The group's own listing can lag by many minutes, so these are asked of their providers, as are our own kinds.
+_ALSO_LISTED = [
+    Kind("networkInterface", "Microsoft.Network/networkInterfaces"),
+    Kind("privateEndpoint", "Microsoft.Network/privateEndpoints"),
+    Kind("bastion", "Microsoft.Network/bastionHosts"),
+    Kind("privateDnsZone", "Microsoft.Network/privateDnsZones", "2024-06-01"),
+    Kind("virtualMachine", "Microsoft.Compute/virtualMachines", "2024-11-01"),
+    Kind("disk", "Microsoft.Compute/disks", "2024-03-02"),
+    Kind("availabilitySet", "Microsoft.Compute/availabilitySets", "2024-11-01"),
+]
+_NESTED = ("properties.subnets", "properties.virtualNetworkPeerings")
+
+
+async def survey(reading: Reading, owner: Owner, container: Handle, ours: Mapping[str, Observed]) -> list[Occupant]:
+    if container.kind == GROUP.name:
+        bodies = await _in_group(reading, container.id)
+        vnets = [body for body in bodies if ArmId.parse(body["id"]).type.lower() == VNET.type.lower()]
+    else:
+        bodies, vnets = [], list(filter(None, [await reading.get(VNET, container.id)]))
+    bodies += [child for vnet in vnets for path in _NESTED for child in At(path).get(vnet) or []]
+    found = [_occupant(owner, body) for body in bodies]
+    for occupant in found:
+        if occupant.handle.kind == SUBNET.name:
+            _vouch(occupant, found)
+    _attribute(owner, found, ours)
+    return found
+
+
+async def _in_group(reading: Reading, group_id: str) -> list[Json]:
+    kinds = {kind.type.lower(): kind for kind in [*_ALSO_LISTED, *KINDS.values()] if kind.type.count("/") == 1}
+    del kinds[GROUP.type.lower()]
+    everything, *pages = await asyncio.gather(
+        reading.listing(f"{group_id}/resources", GROUP),
+        *(reading.listing(f"{group_id}/providers/{kind.type}", kind) for kind in kinds.values()),
+    )
+    others = [body for body in everything if ArmId.parse(body["id"]).top.type.lower() not in kinds]
+    return [*others, *(body for page in pages for body in page)]
+
+
+def _occupant(owner: Owner, body: Json) -> Occupant:
+    home, found = owner.scope["subscriptionId"], ArmId.parse(body["id"])
+    kind = BY_TYPE.get(found.type.lower())
+    live = observation(kind, body) if kind else Observed(body["id"], {}, mark_of(body), body=body)
+    parent = key_of(found.parent or found, home)
+    used = {key_of(other, home) for other in _ids_in(live.fields) if not mentions(str(other), live.id)}
+    handle = Handle(
+        key=key_of(found, home),
+        kind=kind.name if kind else found.type,
+        name=found.name,
+        id=body["id"],
+        parent=parent,
+        needs=sorted({parent, *used}),
+        lock=parent if len(found.names) > 1 else None,
+    )
+    return Occupant(handle, live, deletable=kind is not None)
+
+
+def _ids_in(value: object) -> Iterator[ArmId]:
+    for leaf in leaves(value):
+        if isinstance(leaf, str) and leaf.lower().startswith("/subscriptions/"):
+            try:
+                yield ArmId.parse(leaf)
+            except ValueError:
+                continue  # a tag or a description that only looks like an id
+
+
+def _vouch(subnet: Occupant, neighbours: list[Occupant]) -> None:
+    for other in neighbours:
+        if other.handle.key in subnet.handle.needs and witness.vouches(
+            other.observed.body.get("tags") or {}, subnet.handle.id
+        ):
+            subnet.observed.mark = other.observed.mark
+
+
+def _looks_like_the_controllers(owner: Owner, occupant: Occupant) -> bool:
+    if occupant.observed.mark.uid:
+        return False
+    if occupant.handle.kind == PUBLIC_IP.name:
+        return "tags[k8s-azure-service]" in occupant.observed.fields
+    names = {f"{name}{suffix}" for name in (owner.name, "kubernetes") for suffix in ("", "-internal")}
+    return occupant.handle.kind == LOAD_BALANCER.name and occupant.handle.name.lower() in names
+
+
+def _attribute(owner: Owner, found: list[Occupant], ours: Mapping[str, Observed]) -> None:
+    """A name or a tag only makes a candidate. Proof is a reference to or from something that is already ours."""
+    candidates = [occupant for occupant in found if _looks_like_the_controllers(owner, occupant)]
+    proven = {key: live for key, live in ours.items() if not key.startswith(GROUP.name + "/")}
+    nics = [user for key, live in proven.items() if key.startswith(SUBNET.name + "/") for user in live.users]
+    while fresh := [c for c in candidates if not c.controller and _linked(c.observed, proven, nics)]:
+        for occupant in fresh:
+            occupant.controller = True
+            occupant.used_by = [key for key, live in ours.items() if mentions(live.fields, occupant.observed.id)]
+            proven[occupant.handle.key] = occupant.observed
+
+
+def _linked(candidate: Observed, proven: Mapping[str, Observed], nics: list[str]) -> bool:
+    address = candidate.outputs.get("address")
+    for live in proven.values():
+        opened = [live.fields[path]["destinations"] for path in live.controller_entries]
+        if address in leaves(opened) or mentions(live.fields, candidate.id):
+            return True
+        if mentions(candidate.body.get("properties"), live.id):
+            return True
+    members = At("properties.backendAddressPools").get(candidate.body)
+    return any(mentions(members, nic) for nic in nics if "/networkinterfaces/" in nic.lower())

@@ -1,0 +1,110 @@
+"""Collects a graph's resources, once each."""
+
+import re
+from collections.abc import Iterable, Set
+from typing import Any
+
+from trueup.clouds.azure import defaults, names
+from trueup.clouds.azure.ids import ArmId
+from trueup.clouds.azure.kinds import BY_TYPE
+from trueup.clouds.azure.schema import AzureCluster, AzureResource
+from trueup.model.errors import InvalidManifest, Problem
+from trueup.model.fields import Fields, references, tag
+from trueup.model.resource import Resource
+
+
+def key_of(found: ArmId, home: str) -> str:
+    kind = BY_TYPE.get(found.type.lower())
+    return found.key(kind.name if kind else found.type.lower(), home)
+
+
+class Builder:
+    def __init__(self, cluster: AzureCluster, external: Set[str] | None) -> None:
+        self.cluster = cluster
+        self.spec = cluster.spec
+        self.name = cluster.metadata.name
+        self.observed = external is not None
+        self._external = external or set()
+        self._resources: dict[str, Resource] = {}
+        self.described_gateways = {
+            (subnet.nat_gateway.name or defaults.nat_gateway_name(cluster, subnet)).lower()
+            for subnet in cluster.spec.subnets
+            if subnet.nat_gateway and subnet.nat_gateway.public_ips
+        }
+
+    def locate(self, options: AzureResource, default_name: str, parent: ArmId | None = None) -> ArmId:
+        if options.resource_id:
+            return ArmId.parse(options.resource_id)
+        name = options.name or default_name
+        if not re.fullmatch(names.NAME, name):
+            self.refuse(f"the default name {name} is too long for Azure. Give that {options.KIND.name} a name")
+        return (parent or self.cluster.group_id).child(options.KIND.type, name)
+
+    def key(self, found: ArmId) -> str:
+        return key_of(found, self.spec.subscription_id)
+
+    def is_external(self, options: AzureResource, found: ArmId) -> bool:
+        """An external resource gets no defaults: only what the manifest states is compared."""
+        return bool(options.resource_id) or self.key(found) in self._external
+
+    def is_theirs(self, resource: Resource) -> bool:
+        return resource.given or resource.key in self._external
+
+    def add(self, options: AzureResource, found: ArmId, fields: Fields, **details: Any) -> Resource:
+        """Adds a resource, leaving out fields that are `None`. Several subnets may add the same one."""
+        kind, key = options.KIND, self.key(found)
+        stated = {path: value for path, value in fields.items() if value is not None}
+        if kind.traits.taggable:
+            stated |= {tag(name): value for name, value in self.spec.tags.items()}
+        parent = self.key(found.parent) if found.parent else None
+        chosen = {
+            "given": bool(options.resource_id),
+            "adopt": options.adopt,
+            "on_delete": options.on_delete,
+            "drift": options.drift or self.spec.reconcile.drift,
+        }
+        resource = Resource(
+            key=key,
+            kind=kind.name,
+            name=found.name,
+            id=str(found),
+            parent=parent if parent in self._resources else None,
+            fields=stated,
+            **chosen | details,
+        )
+        first = self._resources.setdefault(key, resource)
+        return first if first is resource else self._merge(first, resource)
+
+    def _merge(self, first: Resource, second: Resource) -> Resource:
+        for path, value in second.fields.items():
+            if first.fields.setdefault(path, value) != value:
+                self.refuse(f"{first.label} is described twice, and the two differ in {path}. Make them agree")
+        if first.given != second.given:
+            self.refuse(f"{first.label} is given by resourceId in one place and by name in another. Use one form")
+        first.needs = sorted({*first.needs, *second.needs})
+        first.claims = sorted({*first.claims, *second.claims})
+        first.adopt |= second.adopt
+        first.authoritative |= second.authoritative
+        first.on_delete = "keep" if "keep" in (first.on_delete, second.on_delete) else "delete"
+        first.drift = "report" if "report" in (first.drift, second.drift) else "repair"
+        return first
+
+    def refuse(self, message: str, *path: str | int) -> None:
+        raise InvalidManifest([Problem(("spec", *path), message)])
+
+    def of_kind(self, kind: str) -> list[Resource]:
+        return [resource for resource in self._resources.values() if resource.kind == kind]
+
+    def ordered(self) -> list[Resource]:
+        """In the order of adding, except that each comes after all that it refers to."""
+        placed: dict[str, Resource] = {}
+
+        def place(keys: Iterable[str]) -> None:
+            for key in keys:
+                if key not in placed:
+                    resource = self._resources[key]
+                    place([*resource.needs, *(other for other, _ in references(resource.fields))])
+                    placed[key] = resource
+
+        place(self._resources)
+        return list(placed.values())

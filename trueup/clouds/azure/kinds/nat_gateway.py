@@ -1,0 +1,15 @@
+from trueup.clouds.azure.kind import At, Kind, Links
+from trueup.model.resource import Traits
+
+NAT_GATEWAY = Kind(
+    name="natGateway",
+    type="Microsoft.Network/natGateways",
+    traits=Traits(immutable=frozenset({"sku", "zones"}), detachable=frozenset({"publicIPs"})),
+    fields={
+        "sku": At("sku.name"),
+        "zones": At("zones"),
+        "idleTimeoutMinutes": At("properties.idleTimeoutInMinutes"),
+        "publicIPs": Links("properties.publicIpAddresses"),
+    },
+    users=(Links("properties.subnets"),),
+)

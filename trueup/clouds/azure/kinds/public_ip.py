@@ -1,0 +1,21 @@
+from trueup.clouds.azure.kind import At, FirstOf, Kind, Link
+from trueup.model.resource import Traits
+
+PUBLIC_IP = Kind(
+    name="publicIP",
+    type="Microsoft.Network/publicIPAddresses",
+    traits=Traits(immutable=frozenset({"sku", "version", "zones"}), loss="its address will change"),
+    fields={
+        "sku": At("sku.name"),
+        "allocation": At("properties.publicIPAllocationMethod"),
+        "version": At("properties.publicIPAddressVersion"),
+        "zones": At("zones"),
+        "dnsLabel": At("properties.dnsSettings.domainNameLabel"),
+    },
+    outputs={
+        "address": At("properties.ipAddress"),
+        "host": FirstOf((At("properties.dnsSettings.fqdn"), At("properties.ipAddress"))),
+    },
+    users=(Link("properties.ipConfiguration"), Link("properties.natGateway")),
+    zonal=True,
+)

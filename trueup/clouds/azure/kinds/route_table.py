@@ -1,0 +1,17 @@
+from trueup.clouds.azure.kind import At, Entries, Kind, Links
+
+ROUTE_TABLE = Kind(
+    name="routeTable",
+    type="Microsoft.Network/routeTables",
+    entries={
+        "routes": Entries(
+            "properties.routes",
+            {
+                "cidr": At("properties.addressPrefix"),
+                "nextHopType": At("properties.nextHopType"),
+                "nextHop": At("properties.nextHopIpAddress"),
+            },
+        )
+    },
+    users=(Links("properties.subnets"),),
+)

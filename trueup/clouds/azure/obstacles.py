@@ -1,0 +1,69 @@
+"""What in the cloud stands in a manifest's way, found before the first write."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from ipaddress import ip_network
+
+from trueup.clouds.azure.kinds.subnet import CIDRS
+from trueup.manifest.ranges import inside
+from trueup.model.resource import Observed, Owner, Record, Resource
+
+
+def obstacles(
+    owner: Owner, resources: Sequence[Resource], observed: Mapping[str, Observed], records: Mapping[str, Record]
+) -> Iterator[str]:
+    owned = [r for r in resources if r.key in records and records[r.key].owned]
+    ours = {record.id.lower() for record in records.values() if record.owned}
+    for resource in resources:
+        if live := observed.get(resource.key):
+            yield from _wrong_region(owner, resource, live)
+    for resource in owned:
+        if resource.kind == "securityGroup" and resource.key in observed and not resource.authoritative:
+            yield from _held_priorities(resource, observed[resource.key], records[resource.key])
+        if resource.kind == "vnet" and resource.key in observed:
+            yield from _stranded_subnets(resource, observed[resource.key], ours)
+    for vnet in resources:
+        if vnet.kind == "vnet" and vnet.key in observed:
+            subnets = [r for r in owned if r.kind == "subnet" and r.parent == vnet.key]
+            yield from _taken_ranges(vnet, observed[vnet.key], subnets, ours)
+
+
+def _wrong_region(owner: Owner, resource: Resource, live: Observed) -> Iterator[str]:
+    region = str(live.body.get("location") or "global").replace(" ", "").lower()
+    if resource.kind != "resourceGroup" and region not in ("global", owner.scope["location"]):
+        yield f"{resource.label} is in {region}, and the cluster is in {owner.scope['location']} ({resource.id})"
+
+
+def _held_priorities(group: Resource, live: Observed, record: Record) -> Iterator[str]:
+    held = {(live.fields[path]["priority"], live.fields[path]["direction"]): path for path in record.foreign}
+    for path in record.written:
+        rule = group.fields.get(path)
+        if isinstance(rule, dict) and (holder := held.get((rule["priority"], rule["direction"]))):
+            yield (
+                f"{path} of {group.label} needs priority {rule['priority']}, which someone else's {holder} holds. "
+                "Choose another priority"
+            )
+
+
+def _neighbours(vnet: Observed, ours: set[str]) -> list[tuple[str, str]]:
+    subnets = vnet.body.get("properties", {}).get("subnets") or []
+    return [(s["name"], cidr) for s in subnets if s["id"].lower() not in ours for cidr in CIDRS.get(s)]
+
+
+def _stranded_subnets(vnet: Resource, live: Observed, ours: set[str]) -> Iterator[str]:
+    for name, cidr in _neighbours(live, ours):
+        if "cidrs" in vnet.fields and not inside(cidr, vnet.fields["cidrs"]):
+            yield f"{vnet.label} would no longer hold {cidr} of subnet {name}, which is not ours. Keep that range"
+
+
+def _taken_ranges(vnet: Resource, live: Observed, subnets: list[Resource], ours: set[str]) -> Iterator[str]:
+    space = vnet.fields.get("cidrs") if vnet.id.lower() in ours else None
+    space = space or live.fields["cidrs"] or []
+    neighbours = [(name, ip_network(cidr, strict=False)) for name, cidr in _neighbours(live, ours)]
+    for subnet in subnets:
+        for cidr in subnet.fields.get("cidrs", []):
+            if not inside(cidr, space):
+                yield f"{cidr} of {subnet.label} is outside {vnet.label}, which has {', '.join(space)}"
+            network = ip_network(cidr)
+            for name, other in neighbours:
+                if other.overlaps(network):
+                    yield f"{cidr} of {subnet.label} overlaps {other} of subnet {name}. Choose a free range"

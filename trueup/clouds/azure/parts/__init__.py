@@ -1,0 +1,1 @@
+"""The parts of a cluster, each turning its section of the manifest into resources."""

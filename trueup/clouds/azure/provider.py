@@ -1,0 +1,37 @@
+from trueup.clouds.azure.graph import graph
+from trueup.clouds.azure.kinds import KINDS
+from trueup.clouds.azure.obstacles import obstacles
+from trueup.clouds.azure.problems import problems
+from trueup.clouds.azure.schema import AzureCluster
+from trueup.clouds.protocol import Cloud, Provider, Settings
+from trueup.model.base import Json
+from trueup.model.errors import InvalidManifest, Problem
+
+
+def _complete(document: Json, settings: Settings) -> Json:
+    spec = document.get("spec")
+    if not isinstance(spec, dict) or spec.get("subscriptionId"):
+        return document
+    if subscription := settings.get("AZURE_SUBSCRIPTION_ID"):
+        return document | {"spec": spec | {"subscriptionId": subscription}}
+    if "subscriptionid" in map(str.lower, spec.keys() - {"subscriptionId"}):
+        return document  # misspelt, which the schema explains better
+    remedy = "State it, or set AZURE_SUBSCRIPTION_ID for the trueup command or client"
+    raise InvalidManifest([Problem(("spec", "subscriptionId"), f"is required. {remedy}")])
+
+
+def _connect(settings: Settings) -> Cloud:
+    from trueup.clouds.azure.api.cloud import Azure  # the SDK is slow to import, and only a worker needs it
+
+    return Azure(settings)
+
+
+PROVIDER = Provider(
+    schema=AzureCluster,
+    kinds={name: kind.traits for name, kind in KINDS.items()},
+    complete=_complete,
+    problems=problems,
+    graph=graph,
+    obstacles=obstacles,
+    connect=_connect,
+)

@@ -1,0 +1,64 @@
+"""All that the engine asks of a cloud."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
+
+from trueup.manifest.schema import Manifest
+from trueup.model.base import Json
+from trueup.model.errors import Problem
+from trueup.model.fields import Fields
+from trueup.model.resource import Graph, Handle, Observed, Occupant, Owner, Record, Resource, Traits
+
+M = TypeVar("M", bound=Manifest)
+Settings = Mapping[str, str]  # environment variables
+
+
+@dataclass
+class Receipt:
+    """What a cloud answered to a write."""
+
+    operation: Json | None = None  # to hand to `settle`, also after a crash
+    created: bool = False  # this very call made the resource
+    id: str = ""
+    checkpoint: Json | None = None  # the workflow records this and the id, and only then is `write` called again
+
+
+class Cloud(Protocol):
+    """A connection, shared by all of a worker's clusters. Every failure is a classified `CloudError`."""
+
+    def target(self, owner: Owner) -> str:
+        """The endpoint and account, for people."""
+
+    async def observe(self, owner: Owner, handles: Sequence[Handle], *, direct: bool = True) -> dict[str, Observed]:
+        """By key, those that exist. Never writes."""
+
+    async def occupants(self, owner: Owner, container: Handle, ours: Mapping[str, Observed]) -> list[Occupant]:
+        """All that would go with a container. `ours` is the evidence for what the cloud controller made."""
+
+    async def write(self, owner: Owner, record: Record, live: Observed | None, fields: Fields, retry: bool) -> Receipt:
+        """One call towards `fields`, keeping all else that `live` holds. `retry`: an earlier one may have landed."""
+
+    async def delete(self, owner: Owner, record: Record, live: Observed) -> Receipt: ...
+
+    async def settle(self, owner: Owner, operation: Json) -> bool:
+        """Waits for an operation. True if it succeeded, False if its outcome can no longer be learnt."""
+
+    async def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Provider(Generic[M]):
+    """A cloud's pure half, and the way to its other half. Importing one imports no SDK."""
+
+    schema: type[M]
+    kinds: Mapping[str, Traits]
+    # What the client's environment adds to a manifest.
+    complete: Callable[[Json, Settings], Json]
+    # What is wrong between a manifest's fields.
+    problems: Callable[[M], Iterable[Problem]]
+    # The resources, given the keys that have turned out to be someone else's. None: nothing has been seen yet.
+    graph: Callable[[M, Set[str] | None], Graph]
+    # Why the cloud, as observed, cannot take these resources.
+    obstacles: Callable[[Owner, Sequence[Resource], Mapping[str, Observed], Mapping[str, Record]], Iterable[str]]
+    connect: Callable[[Settings], Cloud]

@@ -1,0 +1,1 @@
+"""Reads manifests, and holds the parts of their schema that every cloud shares."""

@@ -1,0 +1,59 @@
+"""Pydantic's errors, as sentences that name the field and the remedy."""
+
+from difflib import get_close_matches
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from trueup.model.errors import FieldPath, InvalidManifest, Problem
+
+S = TypeVar("S", bound=BaseModel)
+
+_WORDING = {
+    "missing": "is required",
+    "model_type": "must be a mapping of fields",
+    "dict_type": "must be a mapping",
+    "list_type": "must be a list, such as [a, b]",
+    "string_type": "must be text",
+    "int_parsing": "must be a whole number",
+    "int_type": "must be a whole number",
+    "bool_parsing": "must be true or false",
+    "bool_type": "must be true or false",
+}
+
+
+def validate(schema: type[S], data: Any) -> S:
+    try:
+        return schema.model_validate(data)
+    except ValidationError as error:
+        raise InvalidManifest([_problem(schema, found) for found in error.errors()]) from None
+
+
+def suggestion(word: str, known: list[str]) -> str:
+    by_lower = {name.lower(): name for name in known}
+    near = get_close_matches(word.lower()[:100], by_lower, n=1, cutoff=0.6)
+    return f"Did you mean {by_lower[near[0]]}?" if near else f"Use one of: {', '.join(known)}"
+
+
+def _problem(schema: type[BaseModel], error: ErrorDetails) -> Problem:
+    path = tuple(part for part in error["loc"] if part != "[key]")
+    if error["type"] == "extra_forbidden":
+        return Problem(path, f"unknown field. {suggestion(str(path[-1]), _fields_at(schema, path[:-1]))}")
+    message = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    return Problem(path, _WORDING.get(error["type"], message))
+
+
+def _fields_at(schema: type[BaseModel], path: FieldPath) -> list[str]:
+    fields = {field.alias or name: field.annotation for name, field in schema.model_fields.items()}
+    names = [part for part in path if isinstance(part, str)]
+    if not names:
+        return list(fields)
+    inner = _section_in(fields.get(names[0]))
+    return _fields_at(inner, tuple(names[1:])) if inner else []
+
+
+def _section_in(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_section_in, get_args(annotation))), None)
