@@ -1,0 +1,1 @@
+"""All I/O of the workflows. Nothing here knows which cloud it talks to."""

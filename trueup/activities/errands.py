@@ -1,0 +1,50 @@
+"""What a hand-off does: passes its request to the cluster's own workflow, and watches for the outcome."""
+
+import asyncio
+from dataclasses import dataclass
+from hashlib import sha256
+
+from temporalio import activity
+
+from trueup.activities.failures import as_failures
+from trueup.activities.planning import name_in
+from trueup.activities.pulse import beating
+from trueup.courier import Courier
+from trueup.model import contracts
+from trueup.model.contracts import Errand, Sighting, Watch
+from trueup.model.errors import Refused
+from trueup.model.request import Request
+
+_QUIET = 1.0  # seconds between the statuses that a hand-off records
+
+
+@dataclass
+class ErrandActivities:
+    courier: Courier
+
+    @activity.defn(name=contracts.PASS_REQUEST)
+    async def pass_request(self, errand: Errand) -> Watch:
+        async with beating():
+            with as_failures():
+                request = Request.read(errand.input)
+                name, verb = name_in(request), errand.verb
+                if verb == "reconcile" and request.manifest is not None:
+                    verb = "apply"
+                if verb == "apply" and request.manifest is None:
+                    raise Refused("the input needs a manifest, with apiVersion, kind, metadata and spec")
+                request.request_id = request.request_id or errand.request_id
+                sent = await self.courier.send(verb, name, request)
+                return Watch(name=name, request_id=request.request_id if sent else "")
+
+    @activity.defn(name=contracts.FOLLOW_REQUEST)
+    async def follow_request(self, watch: Watch) -> Sighting:
+        """Returns when the request has ended, or when there is a new status to show."""
+        since = asyncio.get_running_loop().time()
+        async with beating():
+            with as_failures():
+                async for progress in self.courier.follow(watch.name, watch.request_id):
+                    seen = sha256(progress.status.model_dump_json().encode()).hexdigest()[:16]
+                    due = not watch.seen or asyncio.get_running_loop().time() - since > _QUIET
+                    if progress.ended or (seen != watch.seen and due):
+                        break
+        return Sighting(watch=watch.model_copy(update={"seen": seen}), progress=progress)

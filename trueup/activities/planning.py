@@ -1,0 +1,217 @@
+"""Looks at the cloud and decides what to do. Read-only."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from temporalio import activity
+
+from trueup.activities.failures import as_failures
+from trueup.activities.pulse import beating
+from trueup.clouds.registry import Connections, parse, provider
+from trueup.courier import Courier
+from trueup.manifest.schema import Manifest
+from trueup.model import contracts
+from trueup.model.contracts import PAYLOAD_LIMIT, PlanOrder
+from trueup.model.errors import Refused, UnknownCluster
+from trueup.model.plan import Desired, Plan, Preview
+from trueup.model.request import Request
+from trueup.model.resource import Handle, Occupant, Owner, Record, Resource
+from trueup.model.state import Ledger, Undo
+from trueup.plan import planner
+from trueup.plan.draft import Draft
+from trueup.plan.ownership import Standing
+
+_NEW_UID = "(made at creation)"
+
+
+@dataclass
+class PlanningActivities:
+    clouds: Connections
+    courier: Courier
+
+    @activity.defn(name=contracts.MAKE_PLAN)
+    async def make_plan(self, order: PlanOrder) -> Plan:
+        async with beating():
+            with as_failures():
+                planning = _Planning(self.clouds, order)
+                await planning.run()
+                return planning.plan()
+
+    @activity.defn(name=contracts.PREVIEW_PLAN)
+    async def preview_plan(self, value: Any) -> Preview:
+        async with beating():
+            with as_failures():
+                request = Request.read(value)
+                name = name_in(request)
+                ledger = await self.courier.ledger(name)
+                if ledger is None and (request.manifest is None or (request.delete and not request.adopt)):
+                    raise UnknownCluster(name)
+                ledger = ledger or Ledger(owner=Owner(name=name, uid=_NEW_UID))
+                if request.manifest is None and not request.delete and ledger.stored:
+                    request.manifest = ledger.stored.manifest
+                request.allow_destroy = True  # a preview shows removals, so that they can be agreed to
+                order = PlanOrder(purpose="delete" if request.delete else "apply", ledger=ledger, request=request)
+                planning = _Planning(self.clouds, order)
+                await planning.run()
+                return planning.preview()
+
+
+def name_in(request: Request) -> str:
+    name = parse(request.manifest).metadata.name if request.manifest is not None else request.name
+    if not name:
+        raise Refused('the input needs a manifest, or a name such as {"name": "prod"}')
+    if request.name not in (None, name):
+        raise Refused(f"name is {request.name}, but the manifest's metadata.name is {name}")
+    return name
+
+
+class _Planning:
+    def __init__(self, clouds: Connections, order: PlanOrder) -> None:
+        self.order, self.ledger = order, order.ledger
+        self.offered = self._offered()
+        self.owner = self._owner()
+        self.provider = provider(self.owner.kind)
+        self.cloud = clouds[self.owner.kind]
+        self.draft = Draft(self.owner, self.provider.kinds, self.ledger.inventory, {})
+        self.desired: Desired | None = None
+
+    def _offered(self) -> Manifest | None:
+        request = self.order.request
+        if request and (request.manifest is not None or self.order.purpose == "apply"):
+            if request.manifest is None:
+                raise Refused("the input needs a manifest, with apiVersion, kind, metadata and spec")
+            return parse(request.manifest)
+        return None
+
+    def _owner(self) -> Owner:
+        owner, offered = self.ledger.owner, self.offered
+        if offered is None:
+            if not owner.kind:
+                raise UnknownCluster(owner.name)
+            return owner
+        if offered.metadata.name != owner.name:
+            raise Refused(f"metadata.name is {offered.metadata.name}, but this workflow is cluster {owner.name}")
+        was, now = {"kind": owner.kind, **owner.scope}, {"kind": offered.kind, **offered.scope()}
+        if self.ledger.stored and (moved := next((name for name in was if was[name] != now.get(name)), None)):
+            raise Refused(
+                f"cluster {owner.name} has {moved} {was[moved]}, and this manifest says {now.get(moved)}. That cannot "
+                "change. If this is another cluster, give it another name"
+            )
+        return Owner(name=owner.name, uid=owner.uid, kind=offered.kind, scope=offered.scope())
+
+    async def run(self) -> None:
+        match self.order.purpose:
+            case "apply":
+                await self._apply()
+            case "repair" | "report" as purpose:
+                assert self.ledger.desired
+                external = {key for key, record in self.ledger.inventory.items() if not record.owned}
+                resources = self.provider.graph(self._stored(self.ledger.desired), external).resources
+                await self._observe(resources)
+                planner.plan_repair(self.draft, resources, purpose)
+            case "rollback":
+                assert self.ledger.saga
+                undo = self.ledger.saga.undo
+                records = [r for key, r in self.ledger.inventory.items() if key in undo.changed or key in undo.created]
+                await self._observe(records)
+                created = [record for record in records if record.key in undo.created]
+                planner.plan_rollback(self.draft, undo, await self._occupants(created))
+            case "delete":
+                await self._delete()
+        if self.draft.refusals:
+            raise Refused("\n".join(self.draft.refusals[:20]))
+
+    def _stored(self, desired: Desired) -> Manifest:
+        """A manifest that was accepted once is not checked again, so a stricter release never strands a cluster."""
+        manifest: Manifest = self.provider.schema.model_validate(desired.manifest)
+        return manifest
+
+    async def _observe(self, handles: Iterable[Handle]) -> None:
+        def located(handle: Handle) -> Handle:
+            record = self.draft.recorded(handle.key)
+            return handle if handle.id or record is None else handle.model_copy(update={"id": record.id})
+
+        wanted = [located(handle) for handle in handles]
+        self.draft.observed |= await self.cloud.observe(self.owner, wanted, direct=self.order.direct)
+
+    async def _occupants(self, records: Iterable[Record]) -> dict[str, list[Occupant]]:
+        draft = self.draft
+        ours = {key: draft.observed[key] for key, record in draft.records.items() if draft.is_ours(record)}
+        return {
+            record.key: await self.cloud.occupants(self.owner, record, ours)
+            for record in records
+            if draft.traits(record).container and record.key in draft.observed
+        }
+
+    async def _resources(self, manifest: Manifest, *, adopt: bool) -> tuple[list[Resource], list[Record]]:
+        """What is wanted, and what we own besides. Someone else's subnet needs no defaults, so look first."""
+        candidates = self.provider.graph(manifest, None).resources
+        keys = {resource.key for resource in candidates}
+        await self._observe([*candidates, *(r for r in self._owned() if r.key not in keys)])
+        standings = planner.standings(self.draft, candidates, applying=True, adopt=adopt)
+        graph = self.provider.graph(manifest, {key for key, found in standings.items() if found is Standing.EXTERNAL})
+        self.draft.warnings += graph.warnings
+        self.desired = Desired(manifest=manifest.to_json(), policy=manifest.policy(), outputs=graph.outputs)
+        keys = {resource.key for resource in graph.resources}
+        return graph.resources, [record for record in self._owned() if record.key not in keys]
+
+    def _owned(self) -> Sequence[Record]:
+        return [record for record in self.draft.records.values() if record.owned and not record.retired]
+
+    async def _apply(self) -> None:
+        saga, draft = self.ledger.saga, self.draft
+        if self.order.request and self.offered:
+            request, manifest = self.order.request, self.offered
+        else:
+            assert saga
+            request, manifest = saga.request, self._stored(saga.desired)
+        resources, leaving = await self._resources(manifest, adopt=request.adopt)
+        occupants = await self._occupants(leaving)
+        planner.plan_apply(draft, resources, occupants, adopt=request.adopt, resuming=self.offered is None)
+        if not draft.refusals:
+            draft.refusals += self.provider.obstacles(self.owner, resources, draft.observed, draft.records)
+        planner.require_consent(draft, request, saga.undo if saga else Undo())
+        self._require_room()
+
+    async def _delete(self) -> None:
+        request, stored = self.order.request or Request(), self.ledger.stored
+        if stored and stored.policy.deletion_protection:
+            raise Refused(contracts.protected(self.owner.name))
+        if stored or self.ledger.inventory or self.offered is None:
+            await self._observe(r for r in self.draft.records.values() if r.owned or self.draft.traits(r).sweeps)
+        else:
+            await self._recover(self.offered, request)
+        searched = [
+            r for r in self.draft.records.values() if not r.retired and (r.owned or self.draft.traits(r).sweeps)
+        ]
+        planner.plan_delete(self.draft, await self._occupants(searched), request)
+
+    async def _recover(self, manifest: Manifest, request: Request) -> None:
+        if not request.adopt:
+            raise UnknownCluster(self.owner.name)
+        if manifest.policy().deletion_protection:
+            raise Refused(contracts.protected(self.owner.name))
+        resources = self.provider.graph(manifest, None).resources
+        await self._observe(resources)
+        planner.recover(self.draft, resources)
+
+    def _require_room(self) -> None:
+        """The workflow will carry two manifests, the inventory, and what undoing the plan takes."""
+        plan, old = self.plan(), self.ledger.desired
+        earlier = [record for key, record in self.ledger.inventory.items() if self.draft.records.get(key) != record]
+        carried = [self.desired, old, *self.draft.records.values(), *earlier]
+        sizes = [len(part.model_dump_json(exclude_defaults=True)) if part else 0 for part in [plan, *carried]]
+        undo = sum(len(str(step.before)) for step in plan.steps)
+        if (size := max(sizes[0], sum(sizes[1:]) + undo)) > PAYLOAD_LIMIT:
+            raise Refused(
+                f"this takes {size:,} bytes of state, and the limit is {PAYLOAD_LIMIT:,}. Change less at once"
+            )
+
+    def plan(self) -> Plan:
+        plan = self.draft.plan()
+        plan.owner, plan.desired = (self.owner if self.offered else None), self.desired
+        return plan
+
+    def preview(self) -> Preview:
+        return self.draft.preview(self.cloud.target(self.owner))

@@ -1,0 +1,36 @@
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from temporalio import activity
+
+from trueup.model.base import Json
+
+_INTERVAL = 1.0
+
+
+class Pulse:
+    """An activity's heartbeat, with what a later attempt needs in order to resume."""
+
+    def __init__(self) -> None:
+        earlier = activity.info().heartbeat_details
+        self.notes: Json = dict(earlier[0]) if earlier else {}
+
+    def note(self, **notes: object) -> None:
+        self.notes |= notes
+        activity.heartbeat(self.notes)
+
+    async def _keep_beating(self) -> None:
+        while True:
+            await asyncio.sleep(_INTERVAL)
+            self.note()
+
+
+@asynccontextmanager
+async def beating() -> AsyncIterator[Pulse]:
+    pulse = Pulse()
+    task = asyncio.create_task(pulse._keep_beating())
+    try:
+        yield pulse
+    finally:
+        task.cancel()

@@ -1,0 +1,170 @@
+"""One step on one resource: read it, prove that it is ours, write, wait, and read again."""
+
+import asyncio
+from collections.abc import Awaitable
+from dataclasses import dataclass
+
+from temporalio import activity
+
+from trueup.activities.failures import failure
+from trueup.activities.pulse import Pulse, beating
+from trueup.clouds.protocol import Cloud, Receipt
+from trueup.clouds.registry import Connections, provider
+from trueup.model import contracts
+from trueup.model.contracts import StepOrder, StepResult
+from trueup.model.errors import CloudError, Severity
+from trueup.model.plan import Action
+from trueup.model.resource import Observed
+from trueup.model.status import Condition
+from trueup.plan.diff import differing, listed
+from trueup.plan.ownership import holder, proven
+
+_MOST_WRITES = 8  # in one attempt; each lost race for an etag costs one
+_SETTLING = 30.0  # seconds to wait for a resource that is busy, or that is too new to be seen
+_OPERATION = 1800.0  # seconds to follow an operation before the workflow is told to call again
+
+
+@dataclass
+class ResourceActivities:
+    clouds: Connections
+
+    @activity.defn(name=contracts.CREATE_RESOURCE)
+    async def create(self, order: StepOrder) -> StepResult:
+        return await self._run(order)
+
+    @activity.defn(name=contracts.UPDATE_RESOURCE)
+    async def update(self, order: StepOrder) -> StepResult:
+        return await self._run(order)
+
+    @activity.defn(name=contracts.DELETE_RESOURCE)
+    async def delete(self, order: StepOrder) -> StepResult:
+        return await self._run(order)
+
+    @activity.defn(name=contracts.SKIP_RESOURCE)
+    async def skip(self, order: StepOrder) -> StepResult:
+        """Touches nothing. It runs so that history shows what was left alone."""
+        return StepResult(state="done")
+
+    async def _run(self, order: StepOrder) -> StepResult:
+        async with beating() as pulse:
+            attempt = _Attempt(self.clouds[order.owner.kind], order, pulse)
+            try:
+                return await attempt.run()
+            except (asyncio.CancelledError, TimeoutError):
+                # A delete that interrupts, or a worker that stops. The cloud goes on, so say how far it has come.
+                return attempt.result("unfinished")
+            except CloudError as error:
+                message = f"cannot {order.action} {order.record.label}: {error}"
+                condition = Condition(reason=error.code, resource=order.record.id, message=message)
+                result = attempt.result("blocked", condition=condition)
+                if error.severity in (Severity.BLOCKED, Severity.STALE):
+                    return result
+                raise failure(error, message, result) from None
+
+
+class _Attempt:
+    def __init__(self, cloud: Cloud, order: StepOrder, pulse: Pulse) -> None:
+        self.cloud, self.order, self.pulse = cloud, order, pulse
+        self.owner, self.record = order.owner, order.record
+        self.traits = provider(order.owner.kind).kinds[order.record.kind]
+        self.checkpoint = order.record.checkpoint
+        self.record.confirmed |= bool(pulse.notes.get("created"))
+
+    def result(self, state: str, live: Observed | None = None, **details: object) -> StepResult:
+        known = {"id": self.record.id, "guid": self.record.guid, "confirmed": self.record.confirmed}
+        if live:
+            known |= {"id": self.record.id or live.id, "guid": live.guid, "confirmed": True}
+            details["outputs"] = live.outputs
+        return StepResult.model_validate({"state": state, "checkpoint": self.checkpoint} | known | details)
+
+    async def run(self) -> StepResult:
+        deleting = self.order.action is Action.DELETE
+        for _ in range(_MOST_WRITES):
+            try:
+                if await self._settle() and deleting:
+                    return self.result("done")  # proof enough: a caller scoped to it could no longer read it
+                if outcome := await (self._delete() if deleting else self._write()):
+                    return outcome
+            except CloudError as error:
+                if error.severity is not Severity.STALE:
+                    raise
+        raise CloudError(
+            Severity.BLOCKED, "NotConverging", "it keeps differing after being written. Who else edits it?"
+        )
+
+    async def _settle(self) -> bool:
+        """Waits for the last write's operation, be it this attempt's or an earlier one's."""
+        if not (operation := self.pulse.notes.get("operation")):
+            return False
+        try:
+            async with asyncio.timeout(_OPERATION):
+                succeeded = await self.cloud.settle(self.owner, operation)
+        except CloudError:
+            self.pulse.note(operation=None)
+            raise
+        self.pulse.notes["operation"] = None
+        return succeeded
+
+    async def _read(self, *, expected: bool = False) -> Observed | None:
+        """The resource once it is at rest, or as it is when patience runs out."""
+        waited, pause = 0.0, 0.05
+        while True:
+            live = (await self.cloud.observe(self.owner, [self.record])).get(self.record.key)
+            if waited > _SETTLING or (live.health != "busy" if live else not expected):
+                return live
+            await asyncio.sleep(pause)
+            waited, pause = waited + pause, min(pause * 2, 2)
+
+    def _stale(self, why: str) -> StepResult:
+        message = f"did not {self.order.action} {self.record.label}: it {why}"
+        return self.result("stale", condition=Condition(reason="Moved", resource=self.record.id, message=message))
+
+    async def _write(self) -> StepResult | None:
+        creating, fields = self.order.action is Action.CREATE, self.order.fields
+        live = await self._read(expected=bool(self.pulse.notes.get("created")))
+        if live is None and not creating:
+            return self._stale("no longer exists")
+        if live is not None:
+            fields = differing(fields, live.fields)
+            ours = proven(self.owner, self.record, live, self.traits)
+            # Giving a resource up takes our proof with it, so there the absence of a difference is enough.
+            parting = self.order.action in (Action.RELEASE, Action.KEEP, Action.RESTORE)
+            if not fields and ((parting and live.health != "busy" and not ours) or (ours and live.health == "ready")):
+                self.checkpoint = None
+                return self.result("done", live)
+            if not ours:
+                return self._stale(holder(live))
+            if live.health == "busy":
+                raise CloudError(Severity.BLOCKED, "Busy", "another operation on it has not finished")
+        retry = activity.info().attempt > 1
+        return await self._send(self.cloud.write(self.owner, self.record, live, fields, retry))
+
+    async def _delete(self) -> StepResult | None:
+        live = await self._read()
+        if live is None:
+            return self.result("done")
+        if not proven(self.owner, self.record, live, self.traits):
+            return self._stale(holder(live))
+        if self.traits.container and not self.order.whole:
+            inside = await self.cloud.occupants(self.owner, self.record, {})
+            if unplanned := [found.handle.label for found in inside if found.handle.key not in self.order.covers]:
+                return self._stale(f"now holds {listed(unplanned)}")
+        return await self._send(self.cloud.delete(self.owner, self.record, live))
+
+    async def _send(self, call: Awaitable[Receipt]) -> StepResult | None:
+        # Never abandon a write on the wire: it could land after the undo that is meant to follow it.
+        task = asyncio.ensure_future(call)
+        try:
+            await asyncio.shield(task)
+        except asyncio.CancelledError:
+            self._note(await task)
+            raise
+        self._note(task.result())
+        return self.result("unfinished") if task.result().checkpoint is not None else None
+
+    def _note(self, receipt: Receipt) -> None:
+        if receipt.created:
+            self.record.confirmed, self.record.guid = True, receipt.id
+        self.record.id = receipt.id or self.record.id
+        self.checkpoint = self.checkpoint if receipt.checkpoint is None else receipt.checkpoint
+        self.pulse.note(operation=receipt.operation, created=receipt.created or bool(self.pulse.notes.get("created")))

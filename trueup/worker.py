@@ -1,0 +1,93 @@
+"""The worker: `trueup worker`, or `python -m trueup.worker`."""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from datetime import timedelta
+
+from temporalio.worker import Worker
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+from trueup.activities.errands import ErrandActivities
+from trueup.activities.planning import PlanningActivities
+from trueup.activities.resource import ResourceActivities
+from trueup.clouds.protocol import Settings
+from trueup.clouds.registry import Connections
+from trueup.connection import connect, task_queue
+from trueup.courier import Courier
+from trueup.model.errors import TrueupError
+from trueup.workflows.cluster import WORKFLOWS
+
+log = logging.getLogger("trueup.worker")
+
+
+def sandbox() -> SandboxedWorkflowRunner:
+    """Our modules hold no state, so each workflow need not import its own copy."""
+    return SandboxedWorkflowRunner(
+        restrictions=SandboxRestrictions.default.with_passthrough_modules("trueup", "pydantic")
+    )
+
+
+@asynccontextmanager
+async def running(settings: Settings) -> AsyncIterator[Worker]:
+    temporal, queue = await connect(settings), task_queue(settings)
+    async with aclosing(Connections(settings)) as clouds:
+        courier = Courier(temporal, queue)
+        planning, resources, errands = (
+            PlanningActivities(clouds, courier),
+            ResourceActivities(clouds),
+            ErrandActivities(courier),
+        )
+        async with Worker(
+            temporal,
+            task_queue=queue,
+            workflows=WORKFLOWS,
+            activities=[
+                planning.make_plan,
+                planning.preview_plan,
+                resources.create,
+                resources.update,
+                resources.delete,
+                resources.skip,
+                errands.pass_request,
+                errands.follow_request,
+            ],
+            workflow_runner=sandbox(),
+            max_cached_workflows=5000,  # fewer than the fleet costs four times the CPU
+            max_concurrent_activities=2000,  # nearly all of them are waiting for the cloud
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+            max_heartbeat_throttle_interval=timedelta(seconds=1),  # a heartbeat's answer is how an interruption arrives
+        ) as worker:
+            log.info("polling the task queue %s at %s", queue, temporal.service_client.config.target_host)
+            yield worker
+
+
+def stop_signal() -> asyncio.Event:
+    """Set by SIGINT or SIGTERM."""
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop
+
+
+def start_logging() -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("trueup").setLevel(logging.INFO)
+
+
+async def serve(settings: Settings) -> None:
+    start_logging()
+    stop = stop_signal()
+    async with running(settings):
+        await stop.wait()
+
+
+if __name__ == "__main__":
+    try:
+        asyncio.run(serve(os.environ))
+    except TrueupError as error:
+        sys.exit(f"error: {error}")

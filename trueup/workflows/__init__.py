@@ -1,0 +1,1 @@
+"""Durable control flow. Nothing here knows which cloud it drives."""

@@ -1,0 +1,131 @@
+"""A create or a change: taking a manifest in, going forward, and rolling back."""
+
+from trueup.model.errors import Severity
+from trueup.model.plan import Action, Plan, Step
+from trueup.model.request import Request
+from trueup.model.resource import State
+from trueup.model.state import Saga
+from trueup.workflows.rounds import NoPlan, Rounds
+from trueup.workflows.saga import Round
+
+# A caller hears of a failure once the rollback is over, or once it has been held up this many times.
+_PATIENCE = 4
+
+
+async def admit(rounds: Rounds, request: Request) -> None:
+    """A manifest that is refused disturbs nothing, not even a saga that it would have overtaken."""
+    state, mailbox, ledger = rounds.state, rounds.mailbox, rounds.state.ledger
+    plan = await rounds.plan("apply", request)
+    if state.waiting is not request or state.deletions or state.pause or mailbox.pending("forget"):
+        return
+    if isinstance(plan, NoPlan):
+        if plan.severity is Severity.TRANSIENT:
+            rounds.report([plan.condition])
+            await rounds.back_off([])
+            return
+        state.waiting = None
+        if ledger.stored is None:
+            state.failure = plan.condition.message
+        mailbox.log(plan.condition.reason, plan.condition.message)
+        mailbox.end(request.request_id, "failed", plan.condition.message)
+        return
+
+    assert plan.owner and plan.desired
+    saga = Saga(request=request.model_copy(update={"manifest": None, "earlier": []}), desired=plan.desired)
+    if earlier := ledger.saga:
+        saga.undo, saga.forward_only = earlier.undo, earlier.forward_only
+        result, why = ("failed", earlier.failure) if earlier.failure else ("superseded", "a newer manifest was applied")
+        mailbox.end(earlier.request.request_id, result, why)
+    unchanged = ledger.desired is not None and ledger.desired.manifest == plan.desired.manifest
+    if not unchanged or state.generation != state.applied_generation:
+        state.generation += 1
+        mailbox.log("Applying", f"generation {state.generation}: {len(plan.steps)} steps")
+    ledger.owner, ledger.saga = plan.owner, saga
+    state.waiting, state.failure, state.setbacks, state.leftovers = None, None, 0, []
+    await _forward(rounds, saga, plan, [])
+
+
+async def advance(rounds: Rounds, saga: Saga) -> None:
+    checks = rounds.mailbox.pending("reconcile")
+    backward = saga.failure is not None
+    plan = await rounds.plan("rollback" if backward else "apply")
+    if isinstance(plan, Plan):
+        await (_backward if backward else _forward)(rounds, saga, plan, checks)
+        return
+    rounds.report([plan.condition])
+    if backward:
+        await _held_up(rounds, saga, checks)
+    elif plan.severity is Severity.TERMINAL and _may_roll_back(saga):
+        saga.failure = plan.condition.message
+    else:
+        await rounds.back_off(checks)
+
+
+def _may_roll_back(saga: Saga) -> bool:
+    return saga.desired.policy.on_failure == "rollback" and not saga.forward_only
+
+
+async def _forward(rounds: Rounds, saga: Saga, plan: Plan, checks: list[str]) -> None:
+    state, ledger, undo = rounds.state, rounds.state.ledger, saga.undo
+    saga.desired = plan.desired or saga.desired
+    for key in [*(record.key for record in plan.records), *plan.dropped]:
+        earlier = ledger.inventory.get(key)
+        undo.records.setdefault(key, earlier.model_copy(deep=True) if earlier else None)
+
+    def register_undo(step: Step) -> None:
+        if step.key in undo.created:
+            return  # whatever else is done to it, the undo is to delete it
+        if step.is_removal:
+            saga.forward_only = True
+        elif step.action is Action.CREATE:
+            undo.created.append(step.key)
+        else:
+            undo.changed[step.key] = step.before | undo.changed.get(step.key, {})
+
+    def halted(round: Round) -> bool:
+        return saga.failure is not None or (round.failure is not None and _may_roll_back(saga))
+
+    round = await rounds.run(plan, halted, register_undo)
+    if round.failure and _may_roll_back(saga):
+        saga.failure = saga.failure or round.failure.message
+    if saga.failure:
+        state.failure, state.setbacks = saga.failure, 0
+        rounds.mailbox.log("RollingBack", saga.failure)
+    elif round.complete:
+        if state.applied_generation != state.generation or round.done:
+            rounds.mailbox.log("Applied", f"generation {state.generation} is in place")
+        ledger.desired, ledger.saga, state.applied_generation = saga.desired, None, state.generation
+        ledger.inventory = {key: record for key, record in ledger.inventory.items() if not record.retired}
+        rounds.mailbox.end_all([saga.request.request_id, *checks], "succeeded")
+    else:
+        await rounds.back_off(checks)
+
+
+async def _backward(rounds: Rounds, saga: Saga, plan: Plan, checks: list[str]) -> None:
+    state, ledger = rounds.state, rounds.state.ledger
+    state.failure = saga.failure
+    if not (await rounds.run(plan)).complete:
+        await _held_up(rounds, saga, checks)
+        return
+    for key, earlier in saga.undo.records.items():
+        record = ledger.inventory.get(key)
+        if ledger.desired is None and record and record.state in (State.DELETED, State.KEPT, State.SKIPPED):
+            continue  # the status of a failed create says what became of each
+        if earlier is None:
+            ledger.inventory.pop(key, None)
+        else:
+            ledger.inventory[key] = earlier
+    if ledger.desired:
+        for record in ledger.inventory.values():
+            record.state = State.READY if record.state is State.SKIPPED else record.state
+    ledger.saga = None
+    rounds.mailbox.log("RolledBack", f"generation {state.generation} is undone")
+    rounds.mailbox.end(saga.request.request_id, "failed", f"rolled back, because {saga.failure}")
+    rounds.mailbox.end_all(checks, "succeeded")
+
+
+async def _held_up(rounds: Rounds, saga: Saga, checks: list[str]) -> None:
+    if rounds.state.setbacks >= _PATIENCE and rounds.state.conditions:
+        message = f"{saga.failure}\nThe rollback goes on, but is held up: {rounds.state.conditions[0].message}"
+        rounds.mailbox.end(saga.request.request_id, "failed", message)
+    await rounds.back_off(checks)

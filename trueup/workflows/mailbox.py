@@ -1,0 +1,127 @@
+"""Requests: which are accepted, which wait, and how each one ended."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from temporalio import workflow
+
+from trueup.model import contracts
+from trueup.model.errors import Refused
+from trueup.model.request import Outcome, Request, Verb, duration
+from trueup.model.state import Accepted, ClusterState, Pause
+from trueup.model.status import Event
+
+KEPT_OUTCOMES = 100
+KEPT_EVENTS = 50
+_LONGEST_TEXT = 2000
+
+
+@dataclass
+class Mailbox:
+    state: ClusterState
+    stirred: bool = False  # a request has come that should end a wait
+
+    @property
+    def name(self) -> str:
+        return self.state.ledger.owner.name
+
+    def outcome(self, request_id: str) -> Outcome | None:
+        return next((outcome for outcome in self.state.outcomes if outcome.request_id == request_id), None)
+
+    def pending(self, verb: str) -> list[str]:
+        return [accepted.request_id for accepted in self.state.accepted if accepted.verb == verb]
+
+    def check(self, verb: Verb, request: Request) -> None:
+        """Raises if the request cannot be accepted. Changes nothing."""
+        state, stored = self.state, self.state.ledger.stored
+        if request.name not in (None, self.name):
+            raise Refused(f"the request names {request.name}, but this workflow is cluster {self.name}")
+        if verb == "cancel" or self.outcome(request.request_id):
+            return
+        if len(state.accepted) >= KEPT_OUTCOMES and verb in ("reconcile", "pause"):
+            raise Refused(f"{KEPT_OUTCOMES} requests are already waiting")
+        if verb == "apply" and request.manifest is None:
+            raise Refused("the input needs a manifest, with apiVersion, kind, metadata and spec")
+        if verb not in ("apply", "delete"):
+            return
+        if state.pause:
+            raise Refused(f"cluster {self.name} is paused. Run `trueup resume {self.name}` first")
+        if verb == "apply" and state.deletions:
+            raise Refused(f"cluster {self.name} is being deleted. Apply again once it is gone")
+        if verb == "delete" and stored and stored.policy.deletion_protection:
+            raise Refused(contracts.protected(self.name))
+
+    def accept(self, verb: Verb, request: Request) -> Outcome:
+        state, request_id = self.state, request.request_id
+        if verb == "cancel":
+            self.withdraw(request_id)
+        if known := self.outcome(request_id):
+            return known
+        outcome = Outcome(request_id=request_id, state="running")
+        state.outcomes.append(outcome)
+        self.stirred = True
+        match verb:
+            case "apply":
+                if state.waiting:
+                    self.end(
+                        state.waiting.request_id, "superseded", "a newer manifest was applied before this one began"
+                    )
+                state.waiting = request
+            case "delete":
+                state.deletions.append(request)
+            case "resume":
+                self.resume()
+                self.end(request_id, "succeeded")
+            case "cancel":
+                self.end(request_id, "failed", "cancelled")  # it may yet arrive, and must then do nothing
+            case "pause" | "reconcile" | "forget":
+                state.accepted.append(Accepted(verb=verb, request_id=request_id))
+        if verb == "pause":
+            until = workflow.now() + duration(request.for_) if request.for_ else None
+            state.pause = Pause(until=until, reason=request.reason)
+        return outcome
+
+    def resume(self) -> None:
+        if self.state.pause:
+            self.state.pause = None
+            self.end_all(self.pending("pause"), "superseded", "resumed before the pause took effect")
+            self.log("Resumed", "writing again")
+
+    def withdraw(self, request_id: str) -> None:
+        """Cancels a request, if it is still running."""
+        state, saga = self.state, self.state.ledger.saga
+        self.stirred = True
+        if state.waiting and state.waiting.request_id == request_id:
+            state.waiting = None
+        elif saga and saga.request.request_id == request_id:
+            if not saga.forward_only:
+                saga.failure = saga.failure or "it was cancelled"
+            return
+        elif any(request.request_id == request_id for request in state.deletions):
+            if state.deleting and len(state.deletions) == 1:
+                self.accept("forget", Request(request_id=f"{request_id}/forget"))
+            state.deletions = [request for request in state.deletions if request.request_id != request_id]
+        self.end(request_id, "failed", "cancelled")
+
+    def end(self, request_id: str, result: Any, message: str = "") -> None:
+        state, outcome = self.state, self.outcome(request_id)
+        state.accepted = [accepted for accepted in state.accepted if accepted.request_id != request_id]
+        if outcome and outcome.state == "running":
+            outcome.state, outcome.message = result, message[:_LONGEST_TEXT]
+            # Ordered by when they ended, so that a long request is not the first to be forgotten.
+            state.outcomes.remove(outcome)
+            state.outcomes.append(outcome)
+            ended = [other for other in state.outcomes if other.state != "running"]
+            for old in ended[:-KEPT_OUTCOMES]:
+                state.outcomes.remove(old)
+
+    def end_all(self, request_ids: list[str], result: Any, message: str = "") -> None:
+        for request_id in request_ids:
+            self.end(request_id, result, message)
+
+    def running(self) -> list[str]:
+        return [outcome.request_id for outcome in self.state.outcomes if outcome.state == "running"]
+
+    def log(self, reason: str, message: str) -> None:
+        event = Event(time=workflow.now(), reason=reason, message=message[:500])
+        self.state.events = [*self.state.events[1 - KEPT_EVENTS :], event]

@@ -1,0 +1,115 @@
+"""The run that holds `cluster/<name>`: the only one that writes to that cluster's cloud."""
+
+import asyncio
+from typing import Any
+
+from temporalio import workflow
+from temporalio.exceptions import ApplicationError
+
+from trueup.model import contracts
+from trueup.model.base import Json
+from trueup.model.errors import Refused
+from trueup.model.request import Request, Verb
+from trueup.model.resource import Owner
+from trueup.model.state import FORMAT, ClusterState, Ledger
+from trueup.model.status import Phase, Status
+from trueup.workflows import applying, deleting, report, watching
+from trueup.workflows.mailbox import Mailbox
+from trueup.workflows.rounds import Rounds
+
+# A quiet pass adds 11 events, so a run lasts about 90 of them.
+_MOST_EVENTS = 1000
+_MOST_BYTES = 4_000_000
+
+
+class OwnerRun:
+    def __init__(self, verb: Verb, value: Any) -> None:
+        info = workflow.info()
+        if info.continued_run_id and isinstance(value, dict) and "format" in value:
+            self.state = ClusterState.model_validate(value)
+            self.mailbox = Mailbox(self.state)
+        else:
+            name = info.workflow_id.removeprefix(contracts.OWNER_PREFIX)
+            owner = Owner(name=name, uid=str(workflow.uuid4()))
+            self.state = ClusterState(format=FORMAT, ledger=Ledger(owner=owner))
+            self.mailbox = Mailbox(self.state)
+            self._take_first_request("delete" if verb == "delete" else "apply", value)
+        self.rounds = Rounds(self.state, self.mailbox)
+
+    def _take_first_request(self, verb: Verb, value: Any) -> None:
+        try:
+            request = Request.read(value)
+            request.request_id = request.request_id or workflow.info().first_execution_run_id
+            self.state.outcomes, request.earlier = request.earlier, []
+            self.mailbox.check(verb, request)
+            self.mailbox.accept(verb, request)
+        except Refused as error:
+            self.state.failure = str(error)
+
+    def status(self) -> Status:
+        return report.status(self.state)
+
+    def cancel(self) -> None:
+        if workflow.info().workflow_type != contracts.CREATE_CLUSTER:
+            self.mailbox.accept("forget", Request(request_id=workflow.info().run_id))
+        elif self.state.ledger.desired is None:
+            for request in (self.state.waiting, self.state.ledger.saga and self.state.ledger.saga.request):
+                if request:
+                    self.mailbox.withdraw(request.request_id)
+            self.state.pause = None
+
+    async def run(self, cancelled: asyncio.Event) -> Json:
+        state = self.state
+        while not state.ending and not self._should_roll_over():
+            self.mailbox.stirred = False
+            await self._take_one_turn()
+            self.rounds.show()
+        if not state.ending:
+            workflow.continue_as_new(state, workflow=self._type_due())  # type: ignore[arg-type]  # a name will do
+        self.mailbox.end_all(self.mailbox.running(), "superseded", f"the cluster is {state.ending.lower()}")
+        if cancelled.is_set() and state.ending is not Phase.DELETED:
+            raise asyncio.CancelledError
+        if state.ending is Phase.FAILED:
+            raise ApplicationError(state.failure or "it was cancelled", type="Failed", non_retryable=True)
+        return self.status().to_json()
+
+    async def _take_one_turn(self) -> None:
+        state, ledger, rounds = self.state, self.state.ledger, self.rounds
+        if self.mailbox.pending("forget"):
+            deleting.forget(rounds)
+        elif state.pause:
+            await watching.paused(rounds, state.pause)
+        elif state.deletions and state.waiting and not ledger.stored and not state.deletions[-1].adopt:
+            deleting.abandon(rounds)
+        elif state.deletions:
+            await deleting.delete(rounds)
+        elif state.waiting:
+            await applying.admit(rounds, state.waiting)
+        elif ledger.saga:
+            await applying.advance(rounds, ledger.saga)
+        elif ledger.desired:
+            await watching.idle(rounds)
+        if not (state.ending or ledger.stored or state.waiting or state.deletions or self.mailbox.pending("forget")):
+            state.ending = Phase.FAILED
+
+    def _type_due(self) -> str:
+        state = self.state
+        if state.deletions:
+            return contracts.DELETE_CLUSTER
+        if state.ledger.desired:
+            return contracts.RECONCILE_CLUSTER
+        return contracts.CREATE_CLUSTER if state.ledger.saga or state.waiting else workflow.info().workflow_type
+
+    def _should_roll_over(self) -> bool:
+        info, state = workflow.info(), self.state
+        if self.mailbox.pending("forget"):
+            return False
+        # Each finished repair or change is a run of its own, to open in the UI.
+        finished = self.rounds.wrote and not (state.ledger.saga or state.deletions)
+        return (
+            self._type_due() != info.workflow_type
+            or finished
+            or info.is_continue_as_new_suggested()
+            or info.get_current_history_length() > _MOST_EVENTS
+            or info.get_current_history_size() > _MOST_BYTES
+        )

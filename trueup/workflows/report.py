@@ -1,0 +1,85 @@
+"""A cluster's status, derived from its state, and the same as Markdown for Temporal's UI."""
+
+import re
+from typing import Any
+
+from trueup.model.fields import references, resolve
+from trueup.model.resource import State
+from trueup.model.state import ClusterState
+from trueup.model.status import Condition, Phase, ResourceStatus, Status
+
+_MOST_ROWS = 60
+_MOST_BYTES = 18_000  # Temporal's limit is 20,000
+
+
+def phase(state: ClusterState) -> Phase:
+    ledger = state.ledger
+    if state.ending:
+        return state.ending
+    if state.pause and not any(accepted.verb == "pause" for accepted in state.accepted):
+        return Phase.PAUSED
+    if state.deletions:
+        return Phase.DELETING
+    if ledger.saga and ledger.saga.failure:
+        return Phase.ROLLING_BACK
+    if ledger.desired is None:
+        return Phase.CREATING
+    if ledger.saga or state.waiting:
+        return Phase.UPDATING
+    if any(condition.degrades for condition in state.conditions):
+        return Phase.DEGRADED
+    repairing = any(record.state in (State.CREATING, State.UPDATING) for record in ledger.inventory.values())
+    return Phase.UPDATING if repairing else Phase.READY
+
+
+def status(state: ClusterState) -> Status:
+    ledger, conditions = state.ledger, list(state.conditions)
+    if state.failure:
+        conditions.append(Condition(reason="ChangeFailed" if ledger.desired else "CreateFailed", message=state.failure))
+    if state.pause:
+        until = f" until {state.pause.until:%Y-%m-%d %H:%M:%S} UTC" if state.pause.until else ""
+        why = f": {state.pause.reason}" if state.pause.reason else ""
+        conditions.append(Condition(reason="Paused", message=f"paused{until}{why}"))
+    return Status(
+        name=ledger.owner.name,
+        phase=phase(state),
+        generation=state.generation,
+        applied_generation=state.applied_generation,
+        resources=[
+            ResourceStatus(kind=r.kind, name=r.name, id=r.id, ownership=r.ownership, state=r.state, foreign=r.foreign)
+            for r in ledger.inventory.values()
+        ],
+        conditions=conditions,
+        leftovers=state.leftovers,
+        outputs=_outputs(state),
+    )
+
+
+def _outputs(state: ClusterState) -> dict[str, Any]:
+    def lookup(key: str, output: str) -> str | None:
+        record = state.ledger.inventory.get(key)
+        return record.output(output) if record else None
+
+    if state.ledger.desired is None or state.ending is Phase.DELETED:
+        return {}
+    outputs = resolve(state.ledger.desired.outputs, lookup)
+    return {name: value for name, value in outputs.items() if not references(value)}
+
+
+def text(value: str) -> str:
+    """Users' and clouds' words stay words: no link, no markup, no new table cell."""
+    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(value.split()))
+
+
+def markdown(status: Status) -> str:
+    lines = [f"**{text(status.name)}** is **{status.phase}**", ""]
+    lines += [f"- **{text(c.reason)}**: {text(c.message[:400])}" for c in status.conditions[:8]]
+    lines += [f"- **Left**: {text(leftover.reason[:200])}" for leftover in status.leftovers[:8]]
+    lines += ["", "| Kind | Name | Ownership | State |", "|---|---|---|---|"]
+    rows = status.resources
+    if len(rows) > _MOST_ROWS:
+        rows = sorted(rows, key=lambda row: row.state == State.READY)[:_MOST_ROWS]
+    lines += [f"| {text(row.kind)} | {text(row.name)} | {row.ownership} | {row.state} |" for row in rows]
+    if more := len(status.resources) - len(rows):
+        lines.append(f"\nand {more} more")
+    return "\n".join(lines).encode()[:_MOST_BYTES].decode(errors="ignore")

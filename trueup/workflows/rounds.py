@@ -1,0 +1,121 @@
+"""What every phase of a cluster's life does: ask for a plan, run it, and wait."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import Priority
+from temporalio.exceptions import ActivityError
+
+from trueup.model import contracts
+from trueup.model.contracts import PlanOrder
+from trueup.model.errors import Severity
+from trueup.model.plan import Plan, Policy, Step
+from trueup.model.request import Request
+from trueup.model.resource import State
+from trueup.model.state import ClusterState
+from trueup.model.status import Condition
+from trueup.workflows import calls, report
+from trueup.workflows.mailbox import Mailbox
+from trueup.workflows.saga import Round
+
+_SUMMARIES = {"apply": "plan", "rollback": "plan the rollback", "delete": "plan the delete"}
+_FIRST_WAIT = 0.5
+_IDLE = Priority(priority_key=4)  # behind the default of 3, which is what people are waiting for
+
+
+@dataclass
+class NoPlan:
+    severity: Severity
+    condition: Condition
+
+
+@dataclass
+class Rounds:
+    state: ClusterState
+    mailbox: Mailbox
+    wrote: bool = False
+
+    @property
+    def policy(self) -> Policy:
+        ledger = self.state.ledger
+        desired = ledger.saga.desired if ledger.saga else ledger.desired
+        return desired.policy if desired else Policy()
+
+    def show(self) -> None:
+        workflow.set_current_details(report.markdown(report.status(self.state)))
+
+    async def plan(self, purpose: Any, request: Request | None = None, *, direct: bool = True) -> Plan | NoPlan:
+        order = PlanOrder(purpose=purpose, ledger=self.state.ledger, request=request, direct=direct)
+        summary = _SUMMARIES.get(purpose, "check for drift")
+        try:
+            plan: Plan = await calls.start(
+                contracts.MAKE_PLAN, order, Plan, summary, priority=Priority() if direct else _IDLE
+            )
+        except ActivityError as error:
+            return NoPlan(*calls.setback(error))
+        return plan
+
+    async def run(
+        self,
+        plan: Plan,
+        halted: Callable[[Round], bool] = lambda round: False,
+        starting: Callable[[Step], None] = lambda step: None,
+    ) -> Round:
+        state, ledger = self.state, self.state.ledger
+        ledger.inventory |= {record.key: record for record in plan.records}
+        for key in plan.dropped:
+            del ledger.inventory[key]
+        self._note_leftovers(plan)
+
+        def interrupted() -> bool:
+            return bool(self.mailbox.pending("forget") or (state.deletions and not state.deleting))
+
+        round = Round(
+            ledger.owner,
+            ledger.inventory,
+            plan.steps,
+            halted=lambda round: interrupted() or state.pause is not None or halted(round),
+            interrupted=interrupted,
+            starting=starting,
+            moved=self.show,
+        )
+        await round.run()
+        self.wrote |= bool(round.done)
+        self.report([*plan.conditions, *round.setbacks])
+        if round.complete:
+            state.setbacks = 0
+        return round
+
+    def _note_leftovers(self, plan: Plan) -> None:
+        """A new plan does not mention what an earlier round already left, nor what is inside that."""
+        left = tuple(
+            r.id.lower() for r in self.state.ledger.inventory.values() if r.state in (State.KEPT, State.SKIPPED)
+        )
+        earlier = [item for item in self.state.leftovers if not self.state.deleting or item.id.lower().startswith(left)]
+        self.state.leftovers = list({item.id.lower(): item for item in [*earlier, *plan.leftovers]}.values())[-200:]
+
+    def report(self, conditions: list[Condition]) -> None:
+        known = {(condition.reason, condition.resource) for condition in self.state.conditions}
+        for condition in conditions[:10]:
+            if (condition.reason, condition.resource) not in known:
+                self.mailbox.log(condition.reason, condition.message)
+        self.state.conditions = sorted(conditions, key=lambda condition: not condition.degrades)[:50]
+
+    async def sleep(self, seconds: float | None, summary: str) -> None:
+        """Ends early when a request comes."""
+        self.show()
+        if not self.mailbox.stirred:
+            with suppress(asyncio.TimeoutError):
+                await workflow.wait_condition(lambda: self.mailbox.stirred, timeout=seconds, timeout_summary=summary)
+
+    async def back_off(self, checks: list[str]) -> None:
+        """After a round that could not finish. `checks` are the reconcile requests that it stood in for."""
+        blocker = next((condition for condition in self.state.conditions if condition.degrades), None)
+        self.mailbox.end_all(checks, "failed", blocker.message if blocker else "the pass was interrupted")
+        self.state.setbacks += 1
+        seconds = min(_FIRST_WAIT * 2 ** min(self.state.setbacks - 1, 8), self.policy.interval)
+        await self.sleep(seconds, f"wait for {blocker.reason if blocker else 'the cloud'}"[:100])

@@ -1,0 +1,152 @@
+"""The one runner behind create, change, repair, rollback and delete."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from temporalio import workflow
+from temporalio.exceptions import ActivityError, ApplicationError, CancelledError
+
+from trueup.model import contracts
+from trueup.model.contracts import StepOrder, StepResult
+from trueup.model.errors import Severity
+from trueup.model.fields import resolve
+from trueup.model.plan import Action, Step
+from trueup.model.resource import Inventory, Owner, Record, State
+from trueup.model.status import Condition
+from trueup.workflows import calls
+
+MOST_IN_FLIGHT = 20
+
+_ACTIVITIES = {
+    Action.CREATE: (contracts.CREATE_RESOURCE, State.CREATING),
+    Action.DELETE: (contracts.DELETE_RESOURCE, State.DELETING),
+    Action.SKIP: (contracts.SKIP_RESOURCE, State.SKIPPED),
+}
+_AFTERWARDS = {Action.DELETE: State.DELETED, Action.KEEP: State.KEPT, Action.SKIP: State.SKIPPED}
+
+
+@dataclass
+class Round:
+    """One run through a plan. A step starts as soon as all that it waits for is done, and its lock is free."""
+
+    owner: Owner
+    inventory: Inventory
+    steps: list[Step]
+    halted: Callable[["Round"], bool]  # start nothing more
+    interrupted: Callable[[], bool]  # and stop waiting for the cloud's operations
+    starting: Callable[[Step], None] = lambda step: None
+    moved: Callable[[], None] = lambda: None
+    done: list[Step] = field(default_factory=list)
+    setbacks: list[Condition] = field(default_factory=list)
+    failure: Condition | None = None
+    _calls: dict[str, workflow.ActivityHandle[StepResult]] = field(default_factory=dict)
+
+    @property
+    def complete(self) -> bool:
+        return len(self.done) == len(self.steps)
+
+    async def run(self) -> None:
+        unmet = {step.id: len(set(step.after)) for step in self.steps}
+        followers = defaultdict(list)
+        for step in self.steps:
+            for earlier in dict.fromkeys(step.after):
+                followers[earlier].append(step)
+        ready = [step for step in self.steps if not step.after]
+        running: list[tuple[Step, asyncio.Task[bool]]] = []
+        told = False
+        while True:
+            ready = [step for step in ready if not self._launch(step, running)]
+            if not running:
+                return
+            self.moved()
+            await workflow.wait_condition(
+                lambda: any(task.done() for _, task in running) or (self.interrupted() and not told)  # noqa: B023
+            )
+            if self.interrupted() and not told:
+                told = True
+                for call in self._calls.values():
+                    call.cancel()
+            for step, task in [entry for entry in running if entry[1].done()]:
+                running.remove((step, task))
+                for follower in followers[step.id] if task.result() else ():
+                    unmet[follower.id] -= 1
+                    if not unmet[follower.id]:
+                        ready.append(follower)
+
+    def _launch(self, step: Step, running: list[tuple[Step, asyncio.Task[bool]]]) -> bool:
+        if len(running) >= MOST_IN_FLIGHT or self.halted(self):
+            return False
+        lock = self._lock(step)
+        if lock and any(self._lock(other) == lock for other, _ in running):
+            return False
+        self.starting(step)
+        self._set_state(step, _ACTIVITIES.get(step.action, ("", State.UPDATING))[1])
+        running.append((step, asyncio.create_task(self._perform(step))))
+        return True
+
+    def _lock(self, step: Step) -> str | None:
+        return None if step.action is Action.SKIP else self.inventory[step.key].lock
+
+    def _set_state(self, step: Step, state: State) -> None:
+        for key in (step.key, *step.covers):
+            self.inventory[key].state = state
+
+    async def _perform(self, step: Step) -> bool:
+        record = self.inventory[step.key]
+        while True:
+            result, severity = await self._call(step, record)
+            record.id, record.guid = result.id or record.id, result.guid or record.guid
+            record.confirmed |= result.confirmed
+            record.checkpoint = result.checkpoint
+            if result.state != "unfinished" or self.interrupted():
+                break
+        if result.state == "done":
+            self._finish(step, record, result)
+            return True
+        self._set_state(step, State.FAILED if severity is Severity.TERMINAL else State.BLOCKED)
+        if result.condition:
+            self.setbacks.append(result.condition)
+            if severity is Severity.TERMINAL:
+                self.failure = self.failure or result.condition
+        return False
+
+    async def _call(self, step: Step, record: Record) -> tuple[StepResult, Severity | None]:
+        order = StepOrder(
+            owner=self.owner,
+            action=step.action,
+            record=record.model_copy(update={"written": [], "foreign": [], "claims": [], "outputs": {}}),
+            fields=resolve(step.fields, lambda key, output: self.inventory[key].output(output)),
+            covers=step.covers,
+            whole=step.whole,
+        )
+        notes = [step.note, f"with the {len(step.covers)} resources in it" if step.covers else ""]
+        summary = f"{step.action} {record.label}" + "".join(f" ({note})" for note in notes if note)
+        name = _ACTIVITIES.get(step.action, (contracts.UPDATE_RESOURCE,))[0]
+        call = self._calls[step.id] = calls.start(name, order, StepResult, summary, activity_id=step.id)
+        try:
+            return await call, None
+        except (ActivityError, asyncio.CancelledError) as error:
+            if not isinstance(error, ActivityError) or isinstance(error.cause, CancelledError):
+                return StepResult(state="unfinished", checkpoint=record.checkpoint), None
+            severity, condition = calls.setback(error)
+            if isinstance(error.cause, ApplicationError) and len(error.cause.details) > 1:
+                return StepResult.model_validate(error.cause.details[1]), severity
+            condition.resource, condition.message = record.id, f"cannot {summary}: {condition.message}"
+            return StepResult(state="blocked", checkpoint=record.checkpoint, condition=condition), severity
+        finally:
+            del self._calls[step.id]
+
+    def _finish(self, step: Step, record: Record, result: StepResult) -> None:
+        self.done.append(step)
+        self._set_state(step, _AFTERWARDS.get(step.action, State.READY))
+        if step.action is Action.DELETE:
+            record.confirmed, record.guid, record.former_uid, record.outputs = False, "", None, {}
+        elif step.action is Action.RELEASE:
+            record.ownership = "external"
+        if step.action in (Action.CREATE, Action.UPDATE, Action.ADOPT, Action.RESTORE):
+            record.outputs, record.former_uid = result.outputs, None
+            record.written = [path for path in record.written if step.fields.get(path, True) is not None]
+        if step.needs is not None:
+            record.needs = step.needs

@@ -1,0 +1,63 @@
+"""Between requests: checking for drift, and repairing it unless paused."""
+
+from temporalio import workflow
+
+from trueup.model.plan import Action, Step
+from trueup.model.state import Pause
+from trueup.workflows.rounds import NoPlan, Rounds
+
+_JITTER = 0.1  # so that a fleet made at one moment does not wake at one moment
+
+
+async def idle(rounds: Rounds) -> None:
+    if not rounds.mailbox.pending("reconcile"):
+        await rounds.sleep(_interval(rounds), "until the next check")
+        if rounds.mailbox.stirred:
+            return
+    await _check(rounds, "repair")
+
+
+async def paused(rounds: Rounds, pause: Pause) -> None:
+    mailbox, ledger = rounds.mailbox, rounds.state.ledger
+    if waiting := mailbox.pending("pause"):
+        mailbox.log("Paused", pause.reason or "no reason given")
+        mailbox.end_all(waiting, "succeeded")
+    left = (pause.until - workflow.now()).total_seconds() if pause.until else float("inf")
+    if left <= 0:
+        mailbox.resume()
+        return
+    if not mailbox.pending("reconcile"):
+        interval = _interval(rounds)
+        await rounds.sleep(min(left, interval), "paused")
+        if mailbox.stirred or left <= interval:
+            return
+    if ledger.desired and not ledger.saga and not rounds.state.deleting:
+        await _check(rounds, "report")
+        return
+    mailbox.end_all(mailbox.pending("reconcile"), "failed", "the cluster is paused in the middle of a saga")
+
+
+def _interval(rounds: Rounds) -> float:
+    return rounds.policy.interval * workflow.random().uniform(1 - _JITTER, 1 + _JITTER)
+
+
+async def _check(rounds: Rounds, purpose: str) -> None:
+    """One pass. A repair that fails is never undone: the next pass tries again."""
+    mailbox, inventory = rounds.mailbox, rounds.state.ledger.inventory
+    checks = mailbox.pending("reconcile")
+    plan = await rounds.plan(purpose, direct=bool(checks))
+    if isinstance(plan, NoPlan):
+        rounds.report([plan.condition])
+        mailbox.end_all(checks, "failed", plan.condition.message)
+        return
+    round = await rounds.run(plan)
+    for step in round.done:
+        mailbox.log("Repaired", f"{inventory[step.key].label}: {_what(step)}")
+    if round.complete:
+        mailbox.end_all(checks, "succeeded")
+        return
+    mailbox.end_all(checks, "failed", round.setbacks[0].message if round.setbacks else "the pass was interrupted")
+
+
+def _what(step: Step) -> str:
+    return "created again" if step.action is Action.CREATE else ", ".join(step.fields) or "written again"
