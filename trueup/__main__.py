@@ -1,0 +1,58 @@
+"""The `trueup` command."""
+
+import os
+import sys
+from collections.abc import Callable
+
+from cyclopts import App, CycloptsError, Group, Parameter
+
+from trueup.local import commands as local
+from trueup.model.errors import TrueupError
+from trueup.starter import changing, looking, offline
+from trueup.starter.display import err, plain
+
+app = App(
+    name="trueup",
+    help="Creates a Kubernetes cluster's cloud infrastructure, keeps it true to its manifest, and deletes it.",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+COMMANDS: dict[str, list[Callable[..., object]]] = {
+    "Run": [local.demo, local.dev, local.worker, local.sim],
+    "Change": [
+        changing.plan,
+        changing.apply,
+        changing.reconcile,
+        changing.pause,
+        changing.resume,
+        changing.delete,
+        changing.forget,
+    ],
+    "Look": [looking.status, looking.list_, looking.events, looking.outputs, looking.wait],
+    "Offline": [offline.validate],
+}
+for title, commands in COMMANDS.items():
+    group = Group.create_ordered(title)
+    for position, command in enumerate(commands):
+        app.command(command, group=group, sort_key=position)
+
+
+def main() -> None:
+    try:
+        # A usage error exits 1, since 2 means "there are changes".
+        sys.exit(app(exit_on_error=False))
+    except CycloptsError:
+        sys.exit(1)
+    except TrueupError as error:
+        err.print(plain("error: ", "bold red") + plain(error))
+        sys.exit(1)
+    except KeyboardInterrupt:
+        err.print("\nDetached. Any work that had begun goes on; see `trueup status NAME` or `trueup wait NAME`.")
+        sys.exit(130)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,194 @@
+"""A cluster's whole life in a few seconds. Every claim is checked against the simulator before it is printed."""
+
+import asyncio
+import logging
+import ssl
+import time
+from contextlib import AsyncExitStack, aclosing
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from aiohttp import ClientSession, TCPConnector
+
+from trueup import worker
+from trueup.clouds.registry import parse, provider
+from trueup.local.dev import announce, own_settings, temporal_settings
+from trueup.local.directory import write_env
+from trueup.local.portal import AzurePortal
+from trueup.local.temporal import embedded
+from trueup.model.base import Json
+from trueup.model.errors import TrueupError
+from trueup.model.resource import Owner
+from trueup.model.status import Phase, Status
+from trueup.sim.server import Simulator
+from trueup.starter import display
+from trueup.starter.client import Client, RequestFailed
+from trueup.starter.files import load
+
+_HEALING = 20  # seconds that the loop is given to notice
+
+
+def _manifest(name: str, subscription: str, third_octet: int) -> Json:
+    vnet = f"/subscriptions/{subscription}/resourceGroups/lan/providers/Microsoft.Network/virtualNetworks/shared"
+    return {
+        "apiVersion": "trueup/v1",
+        "kind": "AzureCluster",
+        "metadata": {"name": name},
+        "spec": {
+            "subscriptionId": subscription,
+            "location": "westeurope",
+            "reconcile": {"interval": "1s"},
+            "sshSources": ["198.51.100.7/32"],
+            "vnet": {"resourceId": vnet, "cidrs": ["10.9.0.0/16"]},
+            "subnets": [
+                {"role": "control-plane", "cidrs": [f"10.9.{third_octet}.0/24"]},
+                {"role": "node", "cidrs": [f"10.9.{third_octet + 1}.0/24"]},
+            ],
+        },
+    }
+
+
+async def run_demo(file: str | None, keep: bool) -> None:
+    logging.getLogger("temporalio").setLevel(logging.ERROR)  # the failure that it would warn of is part of the show
+    began, stop = time.monotonic(), worker.stop_signal()
+    async with AsyncExitStack() as stack:
+        directory = Path(stack.enter_context(TemporaryDirectory(prefix="trueup-demo-")))
+        simulator = await stack.enter_async_context(Simulator(directory))
+        manifest = load(file, own_settings(simulator.env)) if file else None
+        temporal = await stack.enter_async_context(embedded(ui_port=8243 if keep else None))
+        shared = temporal_settings(temporal) | simulator.env | {"TRUEUP_TASK_QUEUE": "trueup"}
+        settings = own_settings(shared)
+        await stack.enter_async_context(worker.running(settings))
+        trust = ssl.create_default_context(cafile=settings["SSL_CERT_FILE"])
+        controls = ClientSession(simulator.url, connector=TCPConnector(ssl=trust), raise_for_status=True)
+        demo = Demo(
+            await Client.connect(settings, patience=30),
+            await stack.enter_async_context(aclosing(AzurePortal(settings))),
+            await stack.enter_async_context(controls),
+        )
+        story = asyncio.create_task(
+            demo.with_manifest(manifest) if manifest else demo.tour(settings["AZURE_SUBSCRIPTION_ID"])
+        )
+        stopping = asyncio.create_task(stop.wait())
+        await asyncio.wait([story, stopping], return_when=asyncio.FIRST_COMPLETED)
+        if not story.done():
+            story.cancel()
+            raise TrueupError("the demo was interrupted")
+        story.result()
+        demo.chapter(f"Done in {time.monotonic() - began:.1f} s, on a real Temporal server and a simulated cloud.")
+        if keep:
+            announce(write_env(directory, shared), Temporal=temporal.address, Temporal_UI=temporal.ui)
+            await stopping
+        stopping.cancel()
+
+
+@dataclass
+class Demo:
+    client: Client
+    portal: AzurePortal
+    controls: ClientSession
+
+    def chapter(self, title: str) -> None:
+        display.out.print(display.plain(f"\n{title}", "bold blue"))
+
+    def confirm(self, holds: bool, claim: str) -> None:
+        if not holds:
+            raise TrueupError(f"the demo expected this, and it is not so: {claim}")
+        display.out.print(display.plain("  ok  ", "green") + display.plain(claim))
+
+    async def control(self, method: str, name: str, body: Json | None = None) -> Any:
+        async with self.controls.request(method, f"/_sim/{name}", json=body) as response:
+            return await response.json()
+
+    async def cloud(self) -> Json:
+        found: Json = await self.control("GET", "resources")
+        return found
+
+    async def writes(self) -> list[Json]:
+        """Since the last call."""
+        log = await self.control("GET", "requests")
+        await self.control("DELETE", "requests")
+        return [call for call in log if call["method"] in ("PUT", "PATCH", "DELETE")]
+
+    async def tour(self, subscription: str) -> None:
+        manifest = _manifest("prod", subscription, 0)
+        before, status = await self._create(manifest)
+        await self._heal(status)
+        await self._roll_back(_manifest("staging", subscription, 2))
+        await self._delete(manifest, before)
+
+    async def with_manifest(self, manifest: Json) -> None:
+        spec = manifest["spec"] | {"reconcile": {"interval": "1s"}, "deletionProtection": False}
+        manifest = manifest | {"spec": spec}
+        display.out.print("Using your manifest, with drift repaired every second and no deletion protection.")
+        before, status = await self._create(manifest)
+        await self._heal(status)
+        await self._delete(manifest, before)
+
+    async def _create(self, manifest: Json) -> tuple[Json, Status]:
+        parsed = parse(manifest)
+        owner = Owner(name=parsed.metadata.name, uid="", kind=parsed.kind, scope=parsed.scope())
+        theirs = await self.portal.provide(owner, provider(parsed.kind).graph(parsed, None).resources)
+        before = await self.cloud()
+        await self.writes()
+        self.chapter("Plan" + "".join(f", beside someone else's {resource.label}" for resource in theirs[:1]))
+        preview = await self.client.plan(manifest)
+        display.out.print(display.plan(preview, self.client.address, fields=False))
+        self.confirm(not await self.writes(), "planning wrote nothing")
+
+        self.chapter("Create")
+        status = await self.client.apply(manifest)
+        display.out.print(display.summary(status))
+        cloud, written = await self.cloud(), {call["path"].lower() for call in await self.writes()}
+        present = {resource_id.lower() for resource_id in cloud}
+        made = all(resource.id.lower() in present for resource in status.resources)
+        self.confirm(status.phase is Phase.READY and made, f"all {len(status.resources)} resources exist")
+        for resource in theirs:
+            self.confirm(resource.id.lower() not in written, f"their {resource.label} was not written")
+        self.confirm(not (await self.client.plan(manifest)).changes, "a second plan is empty")
+        return before, status
+
+    async def _heal(self, status: Status) -> None:
+        self.chapter("Drift")
+        intact = await self.cloud()
+        resource_id, deed = await self.portal.tamper(status, intact)
+        display.out.print(display.plain(f"  Someone {deed}."))
+        for _ in range(_HEALING * 10):
+            if repairs := [event for event in await self.client.events(status.name) if event.reason == "Repaired"]:
+                break
+            await asyncio.sleep(0.1)
+        healed = self.portal.view(status, await self.cloud(), resource_id) == self.portal.view(
+            status, intact, resource_id
+        )
+        self.confirm(bool(repairs) and healed, f"the loop put it back: {repairs[0].message if repairs else 'in time'}")
+
+    async def _roll_back(self, manifest: Json) -> None:
+        self.chapter("A second cluster in the same VNet fails midway, and rolls back")
+        before = await self.cloud()
+        await self.writes()
+        denial = {"status": 403, "code": "RequestDisallowedByPolicy", "message": "A policy forbids this subnet."}
+        await self.control("POST", "faults", {"method": "PUT", "path": "/subnets/staging-node", **denial})
+        try:
+            status = await self.client.apply(manifest)
+        except RequestFailed as error:
+            status = error.status
+        display.out.print(display.summary(status))
+        writes = await self.writes()
+        made = sum(call["status"] == 201 for call in writes)
+        gone = made > 0 and (await self.cloud()).keys() == before.keys()
+        self.confirm(status.phase is Phase.FAILED and gone, f"the {made} resources that it had made are gone")
+        vnet = next(resource for resource in status.resources if resource.ownership == "external")
+        untouched = all(call["path"].lower() != vnet.id.lower() for call in writes)
+        self.confirm(vnet.state == "Skipped" and untouched, f"compensation skipped their vnet {vnet.name}")
+
+    async def _delete(self, manifest: Json, before: Json) -> None:
+        self.chapter("Delete")
+        status = await self.client.delete(manifest["metadata"]["name"])
+        display.out.print(display.summary(status))
+        left = {resource_id.lower() for resource_id in await self.cloud()}
+        expected = {resource_id.lower() for resource_id in [*before, *(item.id for item in status.leftovers)]}
+        names = ", ".join(sorted(resource_id.rpartition("/")[2] for resource_id in left)) or "nothing"
+        what = "what was there before" + (", and what the manifest keeps" if status.leftovers else "")
+        self.confirm(status.phase is Phase.DELETED and left == expected, f"the cloud holds only {what}: {names}")

@@ -1,0 +1,54 @@
+"""The directory of a `dev` or a `sim`."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from shlex import quote
+from typing import Literal
+
+from filelock import FileLock, Timeout
+from platformdirs import user_data_path
+
+from trueup.model.errors import Refused
+
+FORMAT = 1
+Use = Literal["dev", "dev --simulate", "sim"]
+
+
+@contextmanager
+def claimed(directory: Path | None, use: Use) -> Iterator[Path]:
+    """One process at a time, and one use for ever: a real worker must never wake a simulated cluster's workflow."""
+    directory = (directory or user_data_path("trueup") / use.replace(" --", "-")).absolute()
+    marker, lock = directory / "trueup.json", FileLock(directory / "lock", timeout=0)
+    try:
+        directory.mkdir(parents=True, exist_ok=True, mode=0o700)
+        lock.acquire()
+    except Timeout:
+        raise Refused(f"another trueup is using {directory}. Stop it, or choose another --dir") from None
+    except OSError as error:
+        raise Refused(f"cannot use {directory}: {error.strerror}") from None
+    try:
+        if not marker.exists():
+            _replace(marker, json.dumps({"format": FORMAT, "use": use}))
+        if (earlier := json.loads(marker.read_text())["use"]) != use:
+            raise Refused(f"{directory} belongs to `trueup {earlier}`. Choose another --dir for `trueup {use}`")
+        (directory / "env").unlink(missing_ok=True)  # it is the sign of being ready
+        try:
+            yield directory
+        finally:
+            (directory / "env").unlink(missing_ok=True)
+    finally:
+        lock.release()
+
+
+def write_env(directory: Path, settings: Mapping[str, str]) -> Path:
+    _replace(directory / "env", "".join(f"{name}={quote(value)}\n" for name, value in settings.items()))
+    return directory / "env"
+
+
+def _replace(path: Path, text: str) -> None:
+    """A reader sees the whole file or none."""
+    draft = path.with_suffix(".new")
+    draft.write_text(text)
+    draft.replace(path)

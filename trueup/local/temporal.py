@@ -1,0 +1,159 @@
+"""Temporal's own development server, as a child process."""
+
+import asyncio
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+from temporalio.client import Client
+from temporalio.service import RPCError
+from temporalio.testing import WorkflowEnvironment
+
+from trueup.model.errors import TrueupError
+
+_TUNING = {
+    "frontend.enableServerVersionCheck": "false",
+    # By default each step waits some 100 ms for the task queues to be polled.
+    "history.transferProcessorMaxPollRPS": "1000",
+    "history.timerProcessorMaxPollRPS": "1000",
+    "history.workflowIdReuseMinimalInterval": '"0s"',
+    "system.enableActivityEagerExecution": "true",
+    "matching.numTaskqueueReadPartitions": "1",
+    "matching.numTaskqueueWritePartitions": "1",
+}
+_QUIET = ["--dynamic-config-value", "frontend.enableServerVersionCheck=false"]
+_PATIENCE = 60
+# The server ends when our end of its pipe closes, so not even kill -9 leaves it running. Its log makes that safe.
+_LEASH = 'exec 3<&0; "$@" & server=$!; (read _ <&3; kill -9 $server) & wait $server'
+
+
+@dataclass(frozen=True)
+class Temporal:
+    address: str
+    ui: str | None
+
+
+def find_cli() -> str | None:
+    """The Temporal CLI, installed if need be. None leaves the download to Temporal's SDK."""
+    if named := os.environ.get("TRUEUP_TEMPORAL_CLI"):
+        if found := shutil.which(named):
+            return found
+        raise TrueupError(f"TRUEUP_TEMPORAL_CLI is {named}, which is not a program that can be run")
+    if found := shutil.which("temporal"):
+        return found
+    cache = user_cache_path("trueup", ensure_exists=True)
+    prefix, installed = cache / "temporal-cli", cache / "temporal-cli.installed"
+    with FileLock(cache / "install.lock"):
+        if not (installed.exists() and (prefix / "bin/temporal").exists()):
+            installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+            if installer is None:
+                return None
+            _install(installer, prefix)
+            installed.touch()
+    return str(prefix / "bin/temporal")
+
+
+def _install(installer: str, prefix: Path) -> None:
+    print(f"Installing the Temporal CLI from conda-forge into {prefix}, once", file=sys.stderr)
+    shutil.rmtree(prefix, ignore_errors=True)  # what an interrupted install left
+    command = [
+        installer,
+        "create",
+        "-y",
+        "-p",
+        str(prefix),
+        "--override-channels",
+        "-c",
+        "conda-forge",
+        "temporalio-cli",
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL, check=False)
+    if done.returncode:
+        raise TrueupError(f"could not install the Temporal CLI. Set TRUEUP_TEMPORAL_CLI to one.\n{done.stderr[-500:]}")
+
+
+def free_port(preferred: int = 0) -> int:
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("127.0.0.1", preferred))
+        except OSError:
+            probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def server_command(cli: str, database: Path | None, port: int, ui_port: int | None) -> list[str]:
+    """On loopback only: the server has no authentication. Without a `database` it keeps everything in memory."""
+    command = [cli, "server", "start-dev", "--ip", "127.0.0.1", "--port", str(port), "--log-level", "error"]
+    command += ["--ui-port", str(ui_port)] if ui_port else ["--headless"]
+    command += [part for name, value in _TUNING.items() for part in ("--dynamic-config-value", f"{name}={value}")]
+    if database:
+        # The write-ahead log is faster, and with FULL it still loses no commit at a power cut.
+        command += ["--db-filename", str(database)]
+        command += ["--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=FULL"]
+    return command
+
+
+async def _download() -> str:
+    """Temporal's SDK offers its download only as a part of starting a server."""
+    folder = user_cache_path("trueup") / "temporal-download"
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (found := [path for path in folder.iterdir() if os.access(path, os.X_OK)]):
+        try:
+            server = await WorkflowEnvironment.start_local(download_dest_dir=str(folder), dev_server_extra_args=_QUIET)
+        except RuntimeError as error:
+            raise TrueupError(
+                f"could not download the Temporal CLI ({error}). Set TRUEUP_TEMPORAL_CLI to one"
+            ) from None
+        await server.shutdown()
+        found = [path for path in folder.iterdir() if os.access(path, os.X_OK)]
+    return str(found[0])
+
+
+async def is_serving(address: str) -> bool:
+    try:
+        client = await Client.connect(address)
+        await client.count_workflows(rpc_timeout=timedelta(seconds=2))  # needs the namespace too
+    except (RuntimeError, RPCError):
+        return False
+    return True
+
+
+@asynccontextmanager
+async def embedded(database: Path | None = None, port: int = 0, ui_port: int | None = None) -> AsyncIterator[Temporal]:
+    cli = await asyncio.to_thread(find_cli) or await _download()
+    port, ui_port = free_port(port), None if ui_port is None else free_port(ui_port)
+    temporal = Temporal(f"127.0.0.1:{port}", f"http://127.0.0.1:{ui_port}" if ui_port else None)
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")}
+    with TemporaryFile() as log:
+        leash = await asyncio.create_subprocess_exec(
+            *("sh", "-c", _LEASH, "sh", *server_command(cli, database, port, ui_port)),
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            env=environment | {"TEMPORAL_VERSION_CHECK_DISABLED": "1"},
+            start_new_session=True,  # Ctrl-C must stop the worker first
+        )
+        assert leash.stdin
+        try:
+            deadline = time.monotonic() + _PATIENCE
+            while not await is_serving(temporal.address):
+                if leash.returncode is not None or time.monotonic() > deadline:
+                    log.seek(0)
+                    raise TrueupError(f"Temporal ({cli}) did not start: {log.read()[-600:].decode(errors='replace')}")
+                await asyncio.sleep(0.05)
+            yield temporal
+        finally:
+            leash.stdin.close()
+            await leash.wait()

@@ -1,0 +1,214 @@
+import asyncio
+import builtins
+import os
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, Self
+from uuid import uuid4
+
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import WorkflowFailureError
+from temporalio.exceptions import ApplicationError
+
+from trueup.clouds.protocol import Settings
+from trueup.clouds.registry import parse
+from trueup.connection import connect, task_queue
+from trueup.courier import Courier
+from trueup.model import contracts
+from trueup.model.base import Json
+from trueup.model.errors import NoWorker, Refused, TrueupError, UnknownCluster
+from trueup.model.plan import Preview
+from trueup.model.request import Outcome, Request, Verb
+from trueup.model.status import Event, Phase, Status
+
+Watcher = Callable[[Status], None]
+
+
+class RequestFailed(TrueupError):
+    """The request was taken up, and failed or was superseded."""
+
+    def __init__(self, outcome: Outcome, status: Status) -> None:
+        super().__init__(f"superseded: {outcome.message}" if outcome.state == "superseded" else outcome.message)
+        self.outcome = outcome
+        self.status = status
+
+
+class Client:
+    """Every method that changes something waits for its own request, and raises a `TrueupError` unless it succeeded.
+
+    Sending a `request_id` again does nothing more, and gives the first one's outcome.
+    """
+
+    def __init__(self, courier: Courier, settings: Settings) -> None:
+        self._courier = courier
+        self._settings = settings
+
+    @classmethod
+    async def connect(cls, settings: Settings | None = None, *, patience: float = 7) -> Self:
+        """`settings` stand in for the environment. `patience` is how many seconds a worker has to answer."""
+        settings = os.environ if settings is None else settings
+        return cls(Courier(await connect(settings), task_queue(settings), patience), settings)
+
+    @property
+    def address(self) -> str:
+        temporal = self._courier.temporal
+        return f"Temporal {temporal.service_client.config.target_host}, namespace {temporal.namespace}"
+
+    async def plan(
+        self, cluster: Json | str, *, delete: bool = False, adopt: bool = False, whole_group: bool = False
+    ) -> Preview:
+        """What an apply of this manifest, or a delete, would do. Writes nothing."""
+        request = self._request(cluster, delete=delete, adopt=adopt, wholeGroup=whole_group)
+        await self._require_worker()
+        handle = await self._courier.temporal.start_workflow(
+            contracts.PLAN_CLUSTER,
+            request,
+            id=f"plan/{request.name}/{request.request_id}",
+            task_queue=self._courier.task_queue,
+            execution_timeout=timedelta(minutes=15),
+        )
+        result = asyncio.ensure_future(handle.result())
+        try:
+            await asyncio.wait([result], timeout=self._courier.patience)
+            # Temporal lists a dead worker for minutes. Two events mean that nobody has picked the workflow up.
+            if not result.done() and (await handle.describe()).history_length <= 2:
+                await handle.terminate(reason="no worker")
+                raise NoWorker(self._courier.task_queue)
+            return Preview.model_validate(await result)
+        except WorkflowFailureError as error:
+            cause = error.cause
+            raise Refused(cause.message if isinstance(cause, ApplicationError) else f"no plan: {cause}") from None
+        finally:
+            result.cancel()
+
+    async def apply(
+        self,
+        manifest: Json,
+        *,
+        adopt: bool = False,
+        allow_destroy: bool = False,
+        plan: Preview | None = None,
+        wait: bool = True,
+        request_id: str | None = None,
+        watch: Watcher | None = None,
+    ) -> Status:
+        """Creates or changes a cluster. `plan` consents to exactly that plan's removals."""
+        consent = plan.removals if plan else []
+        request = self._request(manifest, request_id, adopt=adopt, allowDestroy=allow_destroy, consent=consent)
+        return await self._send("apply", request, wait, watch)
+
+    async def reconcile(self, name: str, *, request_id: str | None = None, watch: Watcher | None = None) -> Status:
+        """One pass now, reading every resource directly."""
+        return await self._send("reconcile", self._request(name, request_id), watch=watch)
+
+    async def pause(self, name: str, *, duration: str | None = None, reason: str = "") -> Status:
+        """Returns once the steps in flight have settled."""
+        return await self._send("pause", self._request(name, reason=reason, **{"for": duration}))
+
+    async def resume(self, name: str) -> Status:
+        return await self._send("resume", self._request(name))
+
+    async def delete(
+        self,
+        cluster: Json | str,
+        *,
+        adopt: bool = False,
+        whole_group: bool = False,
+        wait: bool = True,
+        request_id: str | None = None,
+        watch: Watcher | None = None,
+    ) -> Status:
+        """By name, or by manifest. With a manifest and `adopt`, it works from the cloud alone."""
+        request = self._request(cluster, request_id, adopt=adopt, wholeGroup=whole_group)
+        return await self._send("delete", request, wait, watch)
+
+    async def forget(self, name: str) -> Status:
+        """Stops managing a cluster, and deletes nothing."""
+        return await self._send("forget", self._request(name))
+
+    async def status(self, name: str) -> Status:
+        return (await self._courier.progress(name)).status
+
+    async def events(self, name: str) -> builtins.list[Event]:
+        answer = await self._courier.ask(name, "events")
+        if answer is None:
+            raise UnknownCluster(name)
+        return [Event.model_validate(event) for event in answer.value]
+
+    async def wait(self, name: str, phase: Phase | str = Phase.READY, *, watch: Watcher | None = None) -> Status:
+        """Until the cluster is in this phase. Raises if it ends in another."""
+        status = await self.status(name)
+        async for progress in self._courier.follow(name):
+            status = progress.status
+            if watch:
+                watch(status)
+            if status.phase == phase or status.phase.final:
+                break
+        if status.phase != phase:
+            raise TrueupError(f"cluster {name} is {status.phase}, and will not become {phase}")
+        return status
+
+    async def list(self) -> builtins.list[Status]:
+        """Every cluster that is being managed, by name."""
+        # Temporal's listing lags, and a cluster between two runs shows only as the one that has just closed.
+        lately = (datetime.now(UTC) - timedelta(seconds=10)).isoformat()
+        query = (
+            f"WorkflowId STARTS_WITH '{contracts.OWNER_PREFIX}' AND TaskQueue = {_quoted(self._courier.task_queue)} "
+            f"AND (ExecutionStatus = 'Running' OR CloseTime > '{lately}')"
+        )
+        ids = {run.id async for run in self._courier.temporal.list_workflows(query)}
+        slots = asyncio.Semaphore(16)
+
+        async def look(workflow_id: str) -> Sequence[Status]:
+            async with slots:
+                try:
+                    return [await self.status(workflow_id.removeprefix(contracts.OWNER_PREFIX))]
+                except UnknownCluster:
+                    return []
+
+        found = await asyncio.gather(*map(look, sorted(ids)))
+        return [status for statuses in found for status in statuses if not status.phase.final]
+
+    def _request(self, cluster: Json | str, request_id: str | None = None, **fields: Any) -> Request:
+        if isinstance(cluster, str):
+            fields["name"] = cluster
+        else:
+            manifest = parse(cluster, self._settings)
+            fields |= {"name": manifest.metadata.name, "manifest": manifest.to_json()}
+        return Request.read(fields | {"requestId": request_id or str(uuid4())})
+
+    async def _require_worker(self) -> None:
+        temporal, queue = self._courier.temporal, self._courier.task_queue
+        asked = DescribeTaskQueueRequest(
+            namespace=temporal.namespace,
+            task_queue=TaskQueue(name=queue),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+        )
+        for _ in range(int(self._courier.patience * 2) + 1):  # one may be just starting
+            if (await temporal.workflow_service.describe_task_queue(asked)).pollers:
+                return
+            await asyncio.sleep(0.2)
+        raise NoWorker(queue)
+
+    async def _send(self, verb: Verb, request: Request, wait: bool = True, watch: Watcher | None = None) -> Status:
+        name = request.name or ""
+        await self._require_worker()
+        if not await self._courier.send(verb, name, request):
+            return await self.status(name)
+        async for progress in self._courier.follow(name, request.request_id):
+            if watch:
+                watch(progress.status)
+            if progress.ended or not wait:
+                break
+        if progress.outcome is None:
+            raise TrueupError(f"the outcome of this request is no longer on record. See `trueup status {name}`")
+        if progress.outcome.state in ("failed", "superseded"):
+            raise RequestFailed(progress.outcome, progress.status)
+        return progress.status
+
+
+def _quoted(text: str) -> str:
+    """As a string in a visibility query."""
+    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"

@@ -1,0 +1,153 @@
+"""Plans and statuses for a terminal. Everything is built as `Text`, so nobody's words are read as markup."""
+
+import json
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+from rich.tree import Tree
+
+from trueup.model.plan import Change, Preview
+from trueup.model.resource import is_ownership_tag
+from trueup.model.status import ResourceStatus, Status
+
+out = Console(soft_wrap=True, highlight=False)
+err = Console(stderr=True, soft_wrap=True, highlight=False)
+
+_ACTIONS = {
+    "create": ("+", "green"),
+    "update": ("~", "yellow"),
+    "replace": ("!", "red"),
+    "adopt": (">", "cyan"),
+    "release": ("<", "cyan"),
+    "delete": ("-", "red"),
+}
+_COLOURS = {
+    "green": "Ready Deleted",
+    "yellow": "Creating Updating Deleting RollingBack Paused",
+    "red": "Failed Blocked Degraded Drifted Missing Lost",
+}
+_STYLES = {state: colour for colour, states in _COLOURS.items() for state in states.split()}
+_LIVE_ROWS = 30
+
+
+def plain(value: object, style: str = "") -> Text:
+    """With control characters made visible, so that a tag or a cloud's message cannot drive the terminal."""
+    return Text(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], str(value)), style)
+
+
+def _value(value: Any) -> str:
+    if value is None:
+        return "(none)"
+    if isinstance(value, dict):
+        return ", ".join(f"{name}: {_value(item)}" for name, item in value.items()) or "{}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_value, value)) + "]"
+    # The end of an id is what tells it from the others.
+    return value.rpartition("/")[2] if str(value).lower().startswith("/subscriptions/") else _literal(value)
+
+
+def _literal(value: Any) -> str:
+    return value if isinstance(value, str) and value.strip() == value != "" else json.dumps(value)
+
+
+def _change(change: Change, fields: bool) -> Iterator[Text]:
+    sign, colour = _ACTIONS[change.action]
+    note = f"  ({change.note})" if change.note else ""
+    yield plain(f"  {sign} {change.action} {change.kind} {change.name}", colour) + plain(note, "dim")
+    for field in change.fields if fields else ():
+        if change.action != "create":
+            forces = "  (forces replacement)" if field.forces_replacement else ""
+            yield plain(f"      {field.path}: {_value(field.from_)} -> {_value(field.to)}{forces}")
+        elif not is_ownership_tag(field.path):
+            yield plain(f"      {field.path}: {_value(field.to)}")
+
+
+def plan(preview: Preview, address: str, *, fields: bool = True) -> RenderableType:
+    lines = [plain(f"Cluster {preview.name} | {address} | {preview.target}", "bold")]
+    lines += [line for change in preview.changes for line in _change(change, fields)]
+    lines += [plain(f"  = use {item.kind} {item.name}  (not ours: never written)", "dim") for item in preview.external]
+    lines += [plain(f"  leaves {leftover.id}: {leftover.reason}") for leftover in preview.leftovers]
+    lines += [plain(f"warning: {warning}", "yellow") for warning in preview.warnings]
+    return Group(*lines, plain(f"Plan: {preview.tally()}.", "bold"))
+
+
+def _state(state: str) -> Text:
+    return plain(state, _STYLES.get(state, "dim"))
+
+
+def _row(resource: ResourceStatus) -> Text:
+    external = "  (external)" if resource.ownership == "external" else ""
+    foreign = f"  others' entries: {', '.join(resource.foreign)}" if resource.foreign else ""
+    return plain(f"{resource.kind} {resource.name}  ") + _state(resource.state) + plain(external + foreign, "dim")
+
+
+def tree(status: Status, most: int | None = None) -> Tree:
+    generation = f"  generation {status.applied_generation} of {status.generation} applied"
+    behind = status.applied_generation != status.generation
+    root = Tree(plain(status.name + "  ", "bold") + _state(status.phase) + plain(generation if behind else "", "dim"))
+    resources = status.resources
+    if most and len(resources) > most:
+        resources = sorted(resources, key=lambda r: _STYLES.get(r.state) not in ("yellow", "red"))[:most]
+    nodes: dict[str, Tree] = {}
+    for resource in resources:
+        parts = resource.id.lower().split("/")
+        outer = ("/".join(parts[:end]) for end in range(len(parts) - 1, 0, -1))
+        parent = next((nodes[name] for name in outer if name in nodes), root)
+        nodes[resource.id.lower()] = parent.add(_row(resource))
+    if more := len(status.resources) - len(resources):
+        root.add(plain(f"and {more} more", "dim"))
+    return root
+
+
+def _remarks(status: Status) -> list[Text]:
+    lines = [plain(f"{c.reason}: {c.message}", "red" if c.degrades else "yellow") for c in status.conditions]
+    return lines + [plain(f"left: {leftover.id}: {leftover.reason}", "yellow") for leftover in status.leftovers]
+
+
+def summary(status: Status) -> RenderableType:
+    endpoint = [plain(f"API endpoint: {status.outputs['apiEndpoint']}")] if "apiEndpoint" in status.outputs else []
+    return Group(tree(status), *_remarks(status), *endpoint)
+
+
+def table(headings: list[str], rows: list[list[object]]) -> Table:
+    result = Table(*headings, box=None, pad_edge=False)
+    for row in rows:
+        result.add_row(*map(plain, row))
+    return result
+
+
+class Lines:
+    """Progress without a terminal: one line for each thing that changes."""
+
+    def __init__(self, console: Console) -> None:
+        self._console, self._start = console, time.monotonic()
+        self._seen: dict[str, str] = {}
+        self._first = True
+
+    def __call__(self, status: Status) -> None:
+        news: list[tuple[str, str, str]] = [("", status.phase, f"cluster {status.name}: {status.phase}")]
+        news += [(f"{r.kind} {r.name} {r.id}", r.state, f"{r.kind} {r.name}: {r.state}") for r in status.resources]
+        news += [(f"{c.reason} {c.resource}", c.reason, f"{c.reason}: {c.message}") for c in status.conditions]
+        for subject, state, line in news:
+            unremarkable = state == "Pending" or (self._first and subject and state == "Ready")
+            if self._seen.get(subject) != state and not unremarkable:
+                self._console.print(plain(f"{time.monotonic() - self._start:6.1f}s  {line}"))
+            self._seen[subject] = state
+        self._first = False
+
+
+@contextmanager
+def progress(console: Console = err) -> Iterator[Any]:
+    """Something to call with each status: a live tree on a terminal, plain lines elsewhere."""
+    if not console.is_terminal:
+        yield Lines(console)
+        return
+    with Live(console=console, transient=True) as live:
+        yield lambda status: live.update(Group(tree(status, _LIVE_ROWS), *_remarks(status)))

@@ -1,0 +1,21 @@
+"""Commands that need neither Temporal nor a cloud."""
+
+import os
+
+from trueup.clouds.registry import parse, provider
+from trueup.starter.display import plain
+from trueup.starter.files import load
+from trueup.starter.options import File, Output
+
+# Offline, the account that a manifest leaves to the environment makes no difference.
+_ANY_ACCOUNT = {"AZURE_SUBSCRIPTION_ID": "00000000-0000-0000-0000-000000000000"}
+
+
+def validate(*, file: File, options: Output = Output()) -> None:
+    """Check a manifest, without Temporal or a cloud."""
+    options.enter()
+    manifest = parse(load(file, {**_ANY_ACCOUNT, **os.environ}))
+    graph = provider(manifest.kind).graph(manifest, None)
+    name, count = manifest.metadata.name, len(graph.resources)
+    lines = [*(f"warning: {warning}" for warning in graph.warnings), f"{name} is valid: {count} resources"]
+    options.emit({"name": name, "valid": True, "resources": count, "warnings": graph.warnings}, plain("\n".join(lines)))
