@@ -1,0 +1,102 @@
+"""The real parts that tests run on: a Temporal server, the simulator and a worker."""
+
+import asyncio
+import os
+import ssl
+import sys
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from aiohttp import ClientSession, TCPConnector
+
+from trueup import worker
+from trueup.connection import connect
+from trueup.local.dev import temporal_settings
+from trueup.local.temporal import embedded
+from trueup.sim.server import Simulator
+from trueup.starter import Client
+
+ROOT = Path(__file__).parents[2]
+SHARED = ROOT.parent / "shared"
+PATIENCE = 120  # seconds; only a broken test waits this long
+
+
+@dataclass
+class Stack:
+    settings: dict  # all that a client or a worker needs, and nothing of the developer's environment
+    client: Client
+    temporal: object  # Temporal's own client
+    http: ClientSession  # at the simulator
+
+    async def control(self, method, name, body=None, **query):
+        async with self.http.request(method, f"/_sim/{name}", json=body, params=query) as response:
+            assert response.status == 200, await response.text()
+            return await response.json()
+
+    def environment(self, **settings):
+        """For a child process."""
+        kept = {name: os.environ[name] for name in ("PATH", "HOME", "TRUEUP_TEMPORAL_CLI") if name in os.environ}
+        return {name: value for name, value in (kept | self.settings | settings).items() if value is not None}
+
+
+@asynccontextmanager
+async def running_stack(directory):
+    async with AsyncExitStack() as exits:
+        simulator = await exits.enter_async_context(Simulator(directory))
+        temporal = await exits.enter_async_context(embedded())
+        settings = temporal_settings(temporal) | simulator.env | {"TEMPORAL_CONFIG_FILE": os.devnull}
+        await exits.enter_async_context(worker.running(settings))
+        trust = ssl.create_default_context(cafile=settings["SSL_CERT_FILE"])
+        http = await exits.enter_async_context(ClientSession(simulator.url, connector=TCPConnector(ssl=trust)))
+        yield Stack(settings, await Client.connect(settings, patience=PATIENCE), await connect(settings), http)
+
+
+async def until(look):
+    """Awaits `look()` again and again until it gives something true, and returns that."""
+    pause = 0.02
+    async with asyncio.timeout(PATIENCE):
+        while not (found := await look()):
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.3, 0.5)
+    return found
+
+
+@dataclass
+class Finished:
+    code: int
+    out: str
+    err: str
+
+
+async def run(*command, env, stdin="", cwd=None):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE)
+    process = await asyncio.create_subprocess_exec(*map(str, command), env=env, cwd=cwd, **pipes)
+    try:
+        async with asyncio.timeout(PATIENCE):
+            out, err = await process.communicate(stdin.encode())
+    finally:
+        if process.returncode is None:
+            process.kill()
+    return Finished(process.returncode, out.decode(), err.decode())
+
+
+async def trueup(*arguments, env, stdin=""):
+    return await run(sys.executable, "-m", "trueup", *arguments, env=env, stdin=stdin)
+
+
+@asynccontextmanager
+async def child(*command, env):
+    """A process that a test may kill, and that never outlives it."""
+    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.DEVNULL)
+    process = await asyncio.create_subprocess_exec(*map(str, command), env=env, **quiet)
+    try:
+        yield process
+    finally:
+        if process.returncode is None:
+            process.kill()
+        await process.wait()
+
+
+def worker_process(env):
+    return child(sys.executable, "-m", "trueup.worker", env=env)
