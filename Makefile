@@ -16,6 +16,9 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
+soak: install
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m soak --timeout 1800
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
