@@ -83,3 +83,20 @@ TagName = Annotated[
 Tags = Annotated[dict[TagName, Annotated[Text, Field(max_length=256)]], AfterValidator(_tags)]
 Endpoints = Annotated[list[Annotated[Text, AfterValidator(_endpoint)]], AfterValidator(_one_wildcard)]
 Ports = Annotated[list[Annotated[Text, AfterValidator(_ports)]], AfterValidator(_one_wildcard)]
+Host = Annotated[Text, matching(r"[A-Za-z0-9]([A-Za-z0-9.-]{0,251}[A-Za-z0-9])?", "Give a DNS name or an IPv4 address")]
+ZoneName = Annotated[
+    Text,
+    AfterValidator(str.lower),
+    matching(r"(?=.{3,253}$)[\w-]{1,63}(\.[\w-]{1,63}){1,33}", "A zone has 2 to 34 labels, such as k8s.example.com"),
+]
+RecordName = Annotated[
+    Text,
+    AfterValidator(str.lower),
+    matching(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63}){0,9}", "A record's name has letters, digits, hyphens and dots"),
+]
+Service = Annotated[Text, matching(r"[A-Za-z0-9][A-Za-z0-9_./-]{0,127}", "Give Azure's name for it")]
+LocationOrAny = Annotated[
+    Text,
+    AfterValidator(lambda text: text.replace(" ", "").lower()),
+    matching(r"\*|[a-z][a-z0-9]{1,39}", 'Name an Azure region, such as westeurope, or "*"'),
+]

@@ -13,6 +13,10 @@ SUBNET = Kind(
         "routeTable": Link("properties.routeTable"),
         "natGateway": Link("properties.natGateway"),
     },
-    outputs={"cidr": FirstOf((CIDRS,))},
+    outputs={
+        "cidr": FirstOf((CIDRS,)),
+        "securityGroup": Link("properties.networkSecurityGroup"),
+        "routeTable": Link("properties.routeTable"),
+    },
     users=(Links("properties.ipConfigurations"), Links("properties.privateEndpoints")),
 )

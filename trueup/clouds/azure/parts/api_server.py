@@ -48,4 +48,7 @@ def add_api_server(build: Builder) -> Json:
         "apiHost": ip.ref("host"),
         "apiPort": api.port,
         "apiAddress": ip.ref("address"),
+        "apiType": api.type,
+        "loadBalancerIds": {"apiServer": str(found)},
+        "backendPoolIds": {"control-plane": [pool_id], "node": []},
     }
