@@ -201,6 +201,12 @@ async def test_private_dns_fails_a_zones_condition_late_and_a_records_at_once(ar
     assert (await arm.call("DELETE", zone)).refusal == (409, "CannotDeleteResource")
 
 
+async def test_private_dns_silently_loses_tags_with_unusual_keys(arm):
+    tags = {"kept-key": "1", "lost:key": "2"}
+    zone = await arm.put(arm.id("privateDnsZones/cluster.internal"), {"location": "global", "tags": tags})
+    assert zone["tags"] == {"kept-key": "1"}
+
+
 async def test_a_group_being_deleted_answers_reads_and_refuses_writes(arm, subnet):
     if not REAL_SUBSCRIPTION:
         await arm.configure(profile="recorded")

@@ -1,5 +1,6 @@
 """The official SDKs, with their own pollers and pagers, run against the simulator unchanged."""
 
+import json
 import uuid
 
 import pytest
@@ -11,7 +12,8 @@ from azure.mgmt.network.aio import NetworkManagementClient
 from azure.mgmt.privatedns.aio import PrivateDnsManagementClient
 from azure.mgmt.resource.resources.aio import ResourceManagementClient
 
-from tests.sim.azure import bodies
+from tests.sim.azure import bodies, sdk_models
+from trueup.sim.azure.members import TABLE
 
 
 async def result(begun):
@@ -54,3 +56,7 @@ async def test_the_sdks_create_list_and_delete(server, http, arm):
     await result(compute.virtual_machines.begin_delete("g", "vm"))
     await result(resources.resource_groups.begin_delete("g"))
     assert not await resources.resource_groups.check_existence("g")
+
+
+def test_the_table_of_members_is_that_of_the_installed_sdks():
+    assert json.loads(TABLE.read_text()) == sdk_models.read(), "run: python -m tests.sim.azure.sdk_models"

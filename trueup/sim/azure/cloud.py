@@ -89,7 +89,8 @@ class Azure:
             raise invalid("InvalidApiVersionParameter", f"The api-version '{version}' is invalid.")
         match call.method, [part.lower() for part in parts[:2]]:
             case "GET", ["subscriptions"]:
-                return Reply(200, {"value": [subscriptions.describe(identity.SUBSCRIPTION_ID)]})
+                in_use = sorted({identity.SUBSCRIPTION_ID, *self._world.subscriptions()})
+                return Reply(200, {"value": [subscriptions.describe(each) for each in in_use]})
             case "GET", ["tenants"]:
                 return Reply(200, {"value": [{"id": f"/tenants/{identity.TENANT_ID}", "tenantId": identity.TENANT_ID}]})
             case _, ["subscriptions", subscription]:

@@ -96,6 +96,8 @@ def apply_tags(tenant: Tenant, kind: Kind, body: Json) -> None:
             raise invalid("InvalidTagNameLength", f"The tag name '{name[:40]}...' is longer than 512 characters.")
         if len(value) > 256:
             raise invalid("InvalidTagValueLength", f"The value of tag '{name}' is longer than 256 characters.")
+    if tags:
+        body["tags"] = kind.kept_tags(tags)
 
 
 def merge_tags(tags: dict[str, str], more: dict[str, str]) -> dict[str, str]:

@@ -117,6 +117,10 @@ class Kind:
         """Whether these parts survive a PUT of their parent that does not mention them."""
         return write.tenant.omitted_children == "keep"
 
+    def kept_tags(self, tags: dict[str, str]) -> dict[str, str]:
+        """Those of a valid set of tags that it stores."""
+        return tags
+
     def prepare(self, write: Write, resource: Resource) -> None:
         """Check one staged resource and fill in what Azure adds. Its `references` are already resolved."""
 

@@ -23,6 +23,10 @@ _WITH_THREE_FAULT_DOMAINS = """
 brazilsouth canadacentral centralus eastus eastus2 northcentralus northeurope southcentralus swedencentral westeurope
 westus westus2 westus3
 """
+_PAIRS = """
+australiaeast:australiasoutheast canadacentral:canadaeast centralus:eastus2 eastasia:southeastasia eastus:westus
+japaneast:japanwest northcentralus:southcentralus northeurope:westeurope uksouth:ukwest westcentralus:westus2
+"""
 
 
 def short_name(location: str) -> str:
@@ -35,6 +39,11 @@ _ZONAL = {short_name(name) for name in _WITH_ZONES.split(",")}
 
 def zones_of(location: str) -> list[str]:
     return ZONES if location in _ZONAL else []
+
+
+def with_its_pair(location: str) -> list[str]:
+    pair = next((pair.split(":") for pair in _PAIRS.split() if location in pair.split(":")), [])
+    return [location, *(each for each in pair if each != location)]
 
 
 def fault_domains(location: str) -> int:

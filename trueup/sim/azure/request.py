@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from trueup.sim.azure.errors import invalid
 from trueup.sim.azure.identity import CLIENT_ID
-from trueup.sim.azure.members import MAX_DEPTH
 from trueup.sim.azure.resource import subscription_of
 from trueup.sim.azure.tenant import Role, Tenant
 from trueup.sim.azure.world import World
 from trueup.sim.cloud import Call, Json
+
+MAX_DEPTH = 40
 
 
 @dataclass(slots=True)

@@ -41,7 +41,7 @@ def _view(world: World, resource: Resource, version: str, tag: str | None) -> Js
 def summary(resource: Resource, expand: str) -> Json:
     """A resource in Resource Manager's own listing, which knows nothing of its properties."""
     members = ("location", "tags", "sku", "zones", "kind", "managedBy", "identity", "extendedLocation")
-    body = {"id": resource.id, "name": "/".join(resource.id.split("/")[8::2]), "type": resource.kind.type}
+    body: Json = {"id": resource.id, "name": "/".join(resource.id.split("/")[8::2]), "type": resource.kind.type}
     body |= {member: resource.body[member] for member in members if member in resource.body}
     if resource.kind.namespace == "Microsoft.Network" and "sku" in body:
         body["sku"] = {"name": resource.at("sku.name")}

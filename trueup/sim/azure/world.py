@@ -59,6 +59,10 @@ class World:
     def next_number(self) -> int:
         return next(self._counter)
 
+    def subscriptions(self) -> set[str]:
+        """Those that hold anything."""
+        return {key.partition("/")[0] for key in self._by_type}
+
     def get(self, id: str) -> Resource | None:
         return self.resources.get(id.lower())
 

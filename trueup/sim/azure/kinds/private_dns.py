@@ -55,6 +55,10 @@ class DnsKind(Kind):
     def timing(self, write: Write, resource: Resource) -> Timing | None:
         return self.create
 
+    def kept_tags(self, tags: dict[str, str]) -> dict[str, str]:
+        """It reports success, and loses any key with a space, a colon or the like."""
+        return {key: value for key, value in tags.items() if re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]*", key)}
+
     def accepted(self, body: Json) -> Json:
         return {} if self.create else body
 
@@ -173,10 +177,8 @@ class RecordSet(DnsKind):
         for member, address in (("aRecords", "ipv4Address"), ("aaaaRecords", "ipv6Address")):
             if not all(is_address(record.get(address, "")) for record in properties.get(member, [])):
                 raise invalid("BadRequest", f"The {address} of a record in {resource.id} is invalid.")
-        if not all(re.fullmatch(r"\w+", key) for key in properties.get("metadata", {})):
-            raise invalid(
-                "BadRequest", f"A metadata key of {resource.id} has more than letters, digits and underscores."
-            )
+        if "metadata" in properties:
+            properties["metadata"] = self.kept_tags(properties["metadata"])
         types = {each.kind.collection for each in record_sets(write.world, zone) if each.name == resource.name}
         if "CNAME" in types and len(types) > 1:
             raise ArmError(409, "Conflict", f"A CNAME cannot share the name '{resource.name}' with another record set.")

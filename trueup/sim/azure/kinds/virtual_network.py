@@ -2,6 +2,7 @@
 
 import re
 
+from trueup.sim.azure import regions
 from trueup.sim.azure.errors import invalid
 from trueup.sim.azure.kind import Kind, Part, Timing, Versions, Write, reference
 from trueup.sim.azure.kinds.addresses import first_overlap, inside, network_ranges, subnet_ranges
@@ -85,8 +86,9 @@ class Subnet(Part):
             service = endpoint.get("service", "")
             if not service.lower().startswith("microsoft."):
                 raise invalid("SubnetHasServiceEndpointWithInvalidServiceName", f"'{service}' is not a service.")
-            regional = service.lower() in ("microsoft.storage", "microsoft.sql")
-            endpoint["locations"] = endpoint.get("locations") or [write.world.location(resource) if regional else "*"]
+            location = write.world.location(resource)
+            reach = {"microsoft.storage": regions.with_its_pair(location), "microsoft.sql": [location]}
+            endpoint["locations"] = endpoint.get("locations") or reach.get(service.lower(), ["*"])
             endpoint["provisioningState"] = "Succeeded"
 
     def show(self, world: World, resource: Resource, body: Json, version: str) -> None:
