@@ -8,8 +8,9 @@ from temporalio import activity
 
 from trueup.activities.failures import as_failures
 from trueup.activities.pulse import beating
-from trueup.clouds.registry import Connections, parse, provider
+from trueup.clouds.registry import Connections, Reading, parse, provider, read
 from trueup.courier import Courier
+from trueup.manifest.reader import Document
 from trueup.manifest.schema import Manifest
 from trueup.model import contracts
 from trueup.model.contracts import PAYLOAD_LIMIT, PlanOrder
@@ -69,19 +70,21 @@ def name_in(request: Request) -> str:
 class _Planning:
     def __init__(self, clouds: Connections, order: PlanOrder) -> None:
         self.order, self.ledger = order, order.ledger
-        self.offered = self._offered()
+        reading = self._offered()
+        self.offered = reading.manifest if reading else None
         self.owner = self._owner()
         self.provider = provider(self.owner.kind)
         self.cloud = clouds[self.owner.kind]
         self.draft = Draft(self.owner, self.provider.kinds, self.ledger.inventory, {})
+        self.draft.warnings += reading.warnings if reading and order.purpose == "apply" else []
         self.desired: Desired | None = None
 
-    def _offered(self) -> Manifest | None:
+    def _offered(self) -> Reading | None:
         request = self.order.request
         if request and (request.manifest is not None or self.order.purpose == "apply"):
             if request.manifest is None:
                 raise Refused("the input needs a manifest, with apiVersion, kind, metadata and spec")
-            return parse(request.manifest)
+            return read([Document("", request.manifest)])
         return None
 
     def _owner(self) -> Owner:

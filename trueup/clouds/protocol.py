@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
+from trueup.manifest.cluster_api import Importer
 from trueup.manifest.schema import Manifest
 from trueup.model.base import Json
 from trueup.model.errors import Problem
@@ -62,3 +63,5 @@ class Provider(Generic[M]):
     # Why the cloud, as observed, cannot take these resources.
     obstacles: Callable[[Owner, Sequence[Resource], Mapping[str, Observed], Mapping[str, Record]], Iterable[str]]
     connect: Callable[[Settings], Cloud]
+    # From this cloud's Cluster API kind, which `registry.IMPORTED` names.
+    importer: Importer | None = None

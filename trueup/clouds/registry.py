@@ -1,16 +1,27 @@
 """Finds a manifest's cloud by its `kind`, importing that cloud only then."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
 from trueup.clouds.protocol import Cloud, Provider, Settings
-from trueup.manifest.schema import MAX_RESOURCES, Manifest
+from trueup.manifest import cluster_api
+from trueup.manifest.reader import Document
+from trueup.manifest.schema import API_VERSION, MAX_RESOURCES, Manifest
 from trueup.manifest.validation import suggestion, validate
+from trueup.manifest.variables import Variables
 from trueup.model.errors import InvalidManifest, Problem
 
 PROVIDERS = {
     "AzureCluster": "trueup.clouds.azure.provider",
 }
+# Cluster API's kinds, and what each becomes.
+IMPORTED = {
+    "AzureCluster": "AzureCluster",
+}
+
+_NO_VARIABLES = "A worker never fills variables in. Send what `trueup convert -o json` prints, or use `trueup apply`"
 
 
 def provider(kind: object) -> Provider[Any]:
@@ -21,12 +32,59 @@ def provider(kind: object) -> Provider[Any]:
     return found
 
 
+@dataclass(frozen=True)
+class Reading:
+    manifest: Manifest
+    warnings: list[str]  # about the import. Those about the cluster itself are its graph's
+
+
 def parse(document: object, settings: Settings | None = None) -> Manifest:
-    """A manifest that has passed every check that needs no cloud. `settings` are those of a client."""
+    return read([Document("", document)], settings).manifest
+
+
+def read(
+    documents: Sequence[Document], settings: Settings | None = None, *, assumed: Settings | None = None
+) -> Reading:
+    """The one cluster in these documents, as a manifest that has passed every check that needs no cloud.
+
+    `settings` are those of a client: a worker has none, so its environment never reaches a manifest.
+    `assumed` stand in for settings that are absent, though never as a template's variables.
+    """
+    found = [document for document in cluster_api.unpacked(documents) if document.data is not None]
+    chosen = cluster_api.choose(found, IMPORTED) if found else documents[0]
+    others = [document for document in found if document is not chosen]
+    account = {**(assumed or {}), **(settings or {})}
+    try:
+        if cluster_api.group_of(chosen) == cluster_api.INFRASTRUCTURE:
+            return _imported(chosen, others, settings, account)
+        return Reading(_checked(chosen.data, account), cluster_api.ignored(others))
+    except InvalidManifest as error:
+        raise InvalidManifest([chosen.place(problem) for problem in error.problems]) from None
+
+
+def _imported(document: Document, others: list[Document], settings: Settings | None, account: Settings) -> Reading:
+    kind = IMPORTED[document.data["kind"]]
+    if (importer := provider(kind).importer) is None:
+        raise InvalidManifest([Problem(("kind",), f"cannot be imported. Write a {API_VERSION} {kind}")])
+    cluster = cluster_api.sibling(document, others, settings or {})
+    remedy = _NO_VARIABLES if settings is None else "Export them, or put them in an --env-file"
+    source = cluster_api.source(document, cluster, Variables(settings or {}), remedy)
+    conversion = importer(source)
+    data = {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": source.cluster_name}, "spec": conversion.spec}
+    try:
+        manifest = _checked(data, account)
+    except InvalidManifest as error:
+        moved = [Problem(conversion.origin(problem.path, document), problem.message) for problem in error.problems]
+        raise InvalidManifest(list(dict.fromkeys(moved))) from None
+    unused = [other for other in others if other is not cluster]
+    return Reading(manifest, [*conversion.warnings, *cluster_api.ignored(unused)])
+
+
+def _checked(document: object, settings: Settings) -> Manifest:
     if not isinstance(document, dict):
         raise InvalidManifest([Problem((), "a manifest is a mapping with apiVersion, kind, metadata and spec")])
     cloud = provider(document.get("kind"))
-    manifest: Manifest = validate(cloud.schema, cloud.complete(document, settings or {}))
+    manifest: Manifest = validate(cloud.schema, cloud.complete(document, settings))
     if problems := list(cloud.problems(manifest)):
         raise InvalidManifest(problems)
     if (count := len(cloud.graph(manifest, None).resources)) > MAX_RESOURCES:

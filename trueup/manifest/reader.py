@@ -3,6 +3,7 @@
 Scalars stay as they were typed, and the schema says what each one is. So `1.30` never becomes `1.3`, nor `007` `7`.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
@@ -18,15 +19,42 @@ MAX_VALUES = 100_000  # counting each alias as all that it stands for
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 
+# clusterctl fills variables in before parsing, so `[${A}, ${B}]` is fine in a template although it is not YAML.
+# While the parser looks, the punctuation inside a variable is swapped for characters of Unicode's private use area.
+_TEMPLATE = re.compile(r"^apiVersion: *[\"']?[\w.]*cluster\.x-k8s\.io/", re.MULTILINE)
+_VARIABLE = re.compile(r"\$\{(?:[^{}\\\n]|\{(?:[^{}\\\n]|\{[^{}\\\n]*+\})*+\})*+\}")
+_HIDE = {ord(mark): 0xF0000 + ord(mark) for mark in "{}[],:#\"'"}
+_SHOW = {hidden: mark for mark, hidden in _HIDE.items()}
+
 
 @dataclass
 class Document:
-    source: str
+    source: str  # empty for data that came from no file
     data: Any = None
     lines: dict[FieldPath, int] = field(default_factory=dict)
 
+    def at(self, path: FieldPath) -> Any:
+        """The value at a path, or None."""
+        value = self.data
+        for part in path:
+            if isinstance(value, list) and isinstance(part, int) and part < len(value):
+                value = value[part]
+            else:
+                value = value.get(part) if isinstance(value, dict) else None
+        return value
+
+    def items(self, *path: str) -> list["Document"]:
+        """Each item of the list at this path, as a document of its own."""
+        items = [Document(self.source, item) for item in self.at(path)]
+        for found, line in self.lines.items():
+            if found[: len(path)] == path and len(found) > len(path):
+                items[int(found[len(path)])].lines[found[len(path) + 1 :]] = line
+        return items
+
     def place(self, problem: Problem) -> Problem:
         """The problem with the line of its field, or of the nearest enclosing one that the file has."""
+        if not self.source or problem.place:
+            return problem
         path = problem.path
         while path and path not in self.lines:
             path = path[:-1]
@@ -45,6 +73,8 @@ def decode(content: bytes, source: str) -> str:
 
 def read_documents(text: str, source: str) -> list[Document]:
     """Every document in the text that is not empty."""
+    if _TEMPLATE.search(text):
+        text = _VARIABLE.sub(lambda variable: variable[0].translate(_HIDE), text)
     try:
         return [document for document in _Builder(text, source).documents() if document.data is not None]
     except MarkedYAMLError as error:
@@ -128,4 +158,6 @@ class _Builder:
 
 def _whole_characters(text: str) -> str:
     """JSON escapes a character beyond U+FFFF as two halves, which the YAML parser leaves apart."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if text.isascii():
+        return text
+    return text.translate(_SHOW).encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -13,15 +13,17 @@ from temporalio.client import WorkflowFailureError
 from temporalio.exceptions import ApplicationError
 
 from trueup.clouds.protocol import Settings
-from trueup.clouds.registry import parse
+from trueup.clouds.registry import parse, read
 from trueup.connection import connect, task_queue
 from trueup.courier import Courier
+from trueup.manifest.reader import Document
 from trueup.model import contracts
 from trueup.model.base import Json
 from trueup.model.errors import NoWorker, Refused, TrueupError, UnknownCluster
 from trueup.model.plan import Preview
 from trueup.model.request import Outcome, Request, Verb
 from trueup.model.status import Event, Phase, Status
+from trueup.starter.files import Loaded
 
 Watcher = Callable[[Status], None]
 
@@ -60,6 +62,8 @@ class Client:
         self, cluster: Json | str, *, delete: bool = False, adopt: bool = False, whole_group: bool = False
     ) -> Preview:
         """What an apply of this manifest, or a delete, would do. Writes nothing."""
+        if not isinstance(cluster, str | Loaded):
+            cluster = Loaded(read([Document("", cluster)], self._settings))
         request = self._request(cluster, delete=delete, adopt=adopt, wholeGroup=whole_group)
         await self._require_worker()
         handle = await self._courier.temporal.start_workflow(
@@ -76,7 +80,10 @@ class Client:
             if not result.done() and (await handle.describe()).history_length <= 2:
                 await handle.terminate(reason="no worker")
                 raise NoWorker(self._courier.task_queue)
-            return Preview.model_validate(await result)
+            preview = Preview.model_validate(await result)
+            if isinstance(cluster, Loaded) and not delete:
+                preview.warnings[:0] = cluster.warnings
+            return preview
         except WorkflowFailureError as error:
             cause = error.cause
             raise Refused(cause.message if isinstance(cause, ApplicationError) else f"no plan: {cause}") from None

@@ -1,11 +1,11 @@
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 from trueup.clouds.protocol import Settings
-from trueup.clouds.registry import parse
+from trueup.clouds.registry import Reading, read
 from trueup.manifest.reader import MAX_BYTES, decode, read_documents
-from trueup.model.base import Json
 from trueup.model.errors import InvalidManifest, Problem, Refused
 
 
@@ -20,17 +20,22 @@ def read_text(path: str | os.PathLike[str]) -> tuple[str, str]:
         raise Refused(f"cannot read {path}: {error.strerror}") from None
 
 
-def load(path: str | os.PathLike[str], settings: Settings | None = None) -> Json:
-    """Reads and checks a manifest, as a `trueup/v1` mapping. `settings` stand in for the environment."""
+class Loaded(dict[str, Any]):
+    """A `trueup/v1` mapping that remembers what its import warned of, for the plan to show."""
+
+    def __init__(self, reading: Reading) -> None:
+        super().__init__(reading.manifest.to_json())
+        self.warnings = reading.warnings
+
+
+def read_file(path: str | os.PathLike[str], settings: Settings, assumed: Settings | None = None) -> Reading:
     text, source = read_text(path)
     documents = read_documents(text, source)
     if not documents:
         raise InvalidManifest([Problem((), "the file is empty. `trueup init` prints a manifest to start from", source)])
-    if len(documents) > 1:
-        raise InvalidManifest(
-            [documents[1].place(Problem((), "a second document starts here. A file holds one cluster"))]
-        )
-    try:
-        return parse(documents[0].data, os.environ if settings is None else settings).to_json()
-    except InvalidManifest as error:
-        raise InvalidManifest([documents[0].place(problem) for problem in error.problems]) from None
+    return read(documents, settings, assumed=assumed)
+
+
+def load(path: str | os.PathLike[str], settings: Settings | None = None) -> Loaded:
+    """Reads and checks a manifest, trueup's or Cluster API's. `settings` stand in for the environment."""
+    return Loaded(read_file(path, os.environ if settings is None else settings))

@@ -1,0 +1,129 @@
+"""clusterctl's `${VAR}` forms.
+
+They are filled in after the YAML has been parsed, so a variable's value is always text and never adds structure.
+"""
+
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+from trueup.manifest.reader import MAX_DEPTH, Document
+from trueup.model.errors import FieldPath, InvalidManifest, Problem
+
+_TOKEN = re.compile(r"\$\$|\$\{|\}")
+_HEAD = re.compile(r" *(#?)([A-Za-z_]\w*) *(:?[-=]|\^\^?|,,?|##?|%%?|/[/#%]?|:|(?=\}))", re.ASCII)
+_DEFAULTS = (":=", ":-", "=", "-")
+_LONGEST = 10_000
+
+
+class Variables:
+    """Fills in any number of values, and then names all the variables that were missing."""
+
+    def __init__(self, values: Mapping[str, str]) -> None:
+        self._values = values
+        self._missing: dict[str, Problem] = {}
+
+    def fill(self, document: Document, *path: str | int) -> Any:
+        """What the document has at this path, with its variables filled in."""
+        return self._fill(document, path, document.at(path))
+
+    def require_all(self, remedy: str) -> None:
+        if self._missing:
+            first = next(iter(self._missing.values()))
+            message = f"these variables are not set: {', '.join(sorted(self._missing))}. {remedy}"
+            raise InvalidManifest([Problem((), message, first.place)])
+
+    def _fill(self, document: Document, path: FieldPath, value: Any) -> Any:
+        if len(path) > MAX_DEPTH:
+            raise InvalidManifest([document.place(Problem((), f"nested deeper than the limit of {MAX_DEPTH} levels"))])
+        if isinstance(value, dict):
+            return {
+                self._fill(document, (*path, key), key): self._fill(document, (*path, key), item)
+                for key, item in value.items()
+            }
+        if isinstance(value, list):
+            return [self._fill(document, (*path, index), item) for index, item in enumerate(value)]
+        if not isinstance(value, str) or "$" not in value:
+            return value
+        expansion = _Expansion(value, self._values)
+        try:
+            text, missing = expansion.text(depth=0)
+        except ValueError as error:
+            raise InvalidManifest([document.place(Problem(path, str(error)))]) from None
+        for name in missing:
+            self._missing.setdefault(name, document.place(Problem(path, name)))
+        return text or None  # as clusterctl leaves `key:` with nothing after it
+
+
+class _Expansion:
+    def __init__(self, template: str, values: Mapping[str, str]) -> None:
+        if len(template) > _LONGEST:
+            raise ValueError(f"a value with variables in it is limited to {_LONGEST:,} characters")
+        self._template, self._values, self._at = template, values, 0
+
+    def text(self, depth: int) -> tuple[str, list[str]]:
+        """Up to the end, or inside a variable up to its closing brace. Also gives the names that it lacks."""
+        if depth > MAX_DEPTH:
+            raise ValueError(f"variables are nested deeper than the limit of {MAX_DEPTH} levels")
+        text = ""
+        missing: list[str] = []
+        while token := _TOKEN.search(self._template, self._at):
+            text += self._template[self._at : token.start()]
+            self._at = token.end()
+            if token[0] == "${":
+                value, lacking = self._variable(depth)
+                text, missing = text + value, missing + lacking
+            elif token[0] == "}" and depth:
+                return text, missing
+            else:
+                text += token[0][0]
+        if depth:
+            raise ValueError("a ${ has no closing brace. For the text ${, write $${")
+        return text + self._template[self._at :], missing
+
+    def _variable(self, depth: int) -> tuple[str, list[str]]:
+        head = _HEAD.match(self._template, self._at)
+        if not head:
+            raise ValueError("this is not a form that clusterctl knows. Write ${NAME} or ${NAME:=default}")
+        self._at = head.end()
+        length, name, operator = head.groups()
+        argument, missing = self.text(depth + 1)
+        value = self._values.get(name)
+        if operator in _DEFAULTS:
+            return (value, []) if value else (_unquoted(argument), missing)
+        if value is None:
+            return "", [name, *missing]
+        return str(len(value)) if length else _edited(value, operator, argument), missing
+
+
+def _unquoted(default: str) -> str:
+    """A default is part of the template, so its quotes are YAML's."""
+    quoted = len(default) > 1 and default[0] == default[-1] and default[0] in "\"'"
+    return default[1:-1] if quoted else default
+
+
+def _edited(value: str, operator: str, argument: str) -> str:
+    cuts = range(len(value) + 1)
+    old, _, new = argument.partition("/")
+    match operator:
+        case "^" | "^^" | "," | ",,":
+            end = len(value) if len(operator) == 2 else 1
+            return (value[:end].upper() if "^" in operator else value[:end].lower()) + value[end:]
+        case "#" | "##":
+            order = cuts if operator == "#" else reversed(cuts)
+            return next((value[cut:] for cut in order if fnmatchcase(value[:cut], argument)), value)
+        case "%" | "%%":
+            order = reversed(cuts) if operator == "%" else cuts
+            return next((value[:cut] for cut in order if fnmatchcase(value[cut:], argument)), value)
+        case "/" | "//":
+            return value.replace(old, new, 1 if operator == "/" else -1) if old else value
+        case "/#":
+            return new + value.removeprefix(old) if value.startswith(old) else value
+        case "/%":
+            return value.removesuffix(old) + new if value.endswith(old) else value
+        case ":":
+            if not (span := re.fullmatch(r"(\d{1,9})(?::(\d{1,9}))?", argument)):
+                raise ValueError("this is not a form that clusterctl knows. For a default, write ${NAME:=default}")
+            return value[int(span[1]) :][: int(span[2]) if span[2] else None]
+    return value
