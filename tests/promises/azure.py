@@ -1,0 +1,76 @@
+"""Azure, as the crash matrix and the state machine see it: the simulator's documents and log, and nothing else."""
+
+import json
+import re
+from collections import Counter
+
+from tests.rig.tenant import own_tenant
+
+TAGS_API = "/providers/Microsoft.Resources/tags/default"
+_VOLATILE = {"etag", "defaultSecurityRules"}
+_GUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+
+
+def tidy(value):
+    """Without etags, without members that are empty, and with lists in one order."""
+    if isinstance(value, dict):
+        members = {name: tidy(item) for name, item in value.items() if name not in _VOLATILE}
+        return {name: item for name, item in members.items() if item not in (None, [], {})}
+    if isinstance(value, list):
+        return sorted(map(tidy, value), key=_place)
+    return value
+
+
+def _place(item):
+    return str(item.get("name") or item.get("id") or item) if isinstance(item, dict) else str(item)
+
+
+class AzureGround:
+    tenant = staticmethod(own_tenant)
+
+    def __init__(self):
+        self.faults = {
+            "fails-before": {"when": "before", "status": 503, "code": "ServiceUnavailable", "times": 1},
+            "fails-after": {"when": "after", "status": 504, "code": "GatewayTimeout", "times": 1},
+            "connection-drops": {"when": "drop", "times": 1},
+            "operation-fails": {"when": "operation", "code": "InternalServerError", "times": 1},
+            "refused-for-good": {"when": "before", "status": 403, "code": "RequestDisallowedByPolicy"},
+            "operation-fails-for-good": {"when": "operation", "code": "InvalidRequestFormat", "times": 1},
+        }
+
+    def scope(self, tenant):
+        return tenant.subscription
+
+    def target(self, tenant, call):
+        return call["path"].partition(tenant.subscription)[2].replace(tenant.name, "NAME")
+
+    async def arm(self, tenant, method, target, **fault):
+        path = tenant.subscription + re.escape(target.replace("NAME", tenant.name)) + "$"
+        await tenant.stack.control("POST", "faults", {"method": method, "path": path, **fault})
+
+    def picture(self, cloud):
+        return tidy(cloud)
+
+    def anonymous(self, tenant, picture):
+        text = json.dumps(picture).replace(tenant.subscription, "SUBSCRIPTION").replace(tenant.name, "NAME")
+        for body in picture.values():
+            if address := body.get("properties", {}).get("ipAddress"):
+                text = text.replace(f'"{address}"', f'"address of {body["name"].replace(tenant.name, "NAME")}"')
+        for uid, _ in Counter(re.findall(f'"trueup-uid": "({_GUID})"', text)).most_common(1):
+            text = text.replace(uid, "UID")
+        text = re.sub(_GUID, "GUID", text)
+        text = re.sub(r'NAME-[0-9a-f]{4,8}(?=[".])', "NAME-DIGEST", text)  # in a DNS label
+        text = re.sub(r'(?<=[",])[0-9a-f]{8}(?=[",])', "DIGEST", text)  # in the tag that lists subnets
+        return tidy(json.loads(text))
+
+    def trespasses(self, theirs, writes, cloud):
+        ids = {resource_id.lower() for resource_id in theirs}
+        return [call["path"] for call in writes if call["path"].removesuffix(TAGS_API).lower() in ids]
+
+
+AZURE = AzureGround()
+
+
+def quota_for(path):
+    """Dooms a stage."""
+    return lambda tenant: tenant.fault("PUT", path, status=400, code="QuotaExceeded")

@@ -1,0 +1,30 @@
+"""Promise 2, crash anywhere: whatever befalls any one write, the cloud ends as an undisturbed run leaves it."""
+
+import pytest
+
+from tests.promises import matrix
+from tests.promises.stories import STORIES
+
+SEED = 1
+each_story = pytest.mark.parametrize("story", STORIES, ids=lambda story: story.name)
+
+
+@each_story
+async def test_a_sample_of_faults_changes_no_ending(stack, story):
+    cases = (await matrix.undisturbed(stack, story)).cases(*story.ground.faults)
+
+    assert await matrix.run(stack, story, matrix.sample(cases, per_stage=1, seed=SEED))
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize(
+    ("story", "fault"),
+    [pytest.param(story, fault, id=f"{story.name}-{fault}") for story in STORIES for fault in story.ground.faults],
+)
+async def test_no_fault_at_any_write_changes_the_ending(stack, story, fault, record_property):
+    cases = (await matrix.undisturbed(stack, story)).cases(fault)
+
+    struck = await matrix.run(stack, story, cases)
+
+    assert struck
+    record_property("cases", len(struck))
