@@ -28,3 +28,7 @@ lint: install
 format: install
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+conformance: install
+	scripts/install-conformance-tools
+	$(BIN)/pytest -m conformance tests/conformance
