@@ -31,4 +31,5 @@ format: install
 
 conformance: install
 	scripts/install-conformance-tools
+	scripts/install-kubernetes-tools
 	$(BIN)/pytest -m conformance tests/conformance
