@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from trueup.model.errors import CloudError, Refused, Severity
 
@@ -17,6 +17,8 @@ def failure(error: CloudError, message: str, *details: object) -> ApplicationErr
         type=error.code,
         non_retryable=error.severity is not Severity.TRANSIENT,
         next_retry_delay=timedelta(seconds=error.retry_after) if error.retry_after else None,
+        # Being told when to come back is routine, and no reason for a traceback in the worker's log.
+        category=ApplicationErrorCategory.BENIGN if error.retry_after else ApplicationErrorCategory.UNSPECIFIED,
     )
 
 

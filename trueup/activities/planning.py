@@ -8,6 +8,7 @@ from temporalio import activity
 
 from trueup.activities.failures import as_failures
 from trueup.activities.pulse import beating
+from trueup.clouds.protocol import IDLE
 from trueup.clouds.registry import Connections, Reading, parse, provider, read
 from trueup.courier import Courier
 from trueup.manifest.reader import Document
@@ -19,6 +20,7 @@ from trueup.model.plan import Desired, Plan, Preview
 from trueup.model.request import Request
 from trueup.model.resource import Handle, Occupant, Owner, Record, Resource
 from trueup.model.state import Ledger, Undo
+from trueup.model.status import shown
 from trueup.plan import planner
 from trueup.plan.draft import Draft
 from trueup.plan.ownership import Standing
@@ -35,9 +37,17 @@ class PlanningActivities:
     async def make_plan(self, order: PlanOrder) -> Plan:
         async with beating():
             with as_failures():
-                planning = _Planning(self.clouds, order)
-                await planning.run()
-                return planning.plan()
+                IDLE.set(order.idle)
+                plan = await self._plan(order)
+                if order.direct or _is_old_news(plan, order):
+                    return plan
+                # A listing can lag, so nothing is written, recorded or reported on its word.
+                return await self._plan(order.model_copy(update={"direct": True}))
+
+    async def _plan(self, order: PlanOrder) -> Plan:
+        planning = _Planning(self.clouds, order)
+        await planning.run()
+        return planning.plan()
 
     @activity.defn(name=contracts.PREVIEW_PLAN)
     async def preview_plan(self, value: Any) -> Preview:
@@ -56,6 +66,10 @@ class PlanningActivities:
                 planning = _Planning(self.clouds, order)
                 await planning.run()
                 return planning.preview()
+
+
+def _is_old_news(plan: Plan, order: PlanOrder) -> bool:
+    return plan == Plan(conditions=plan.conditions) and shown(plan.conditions) == order.conditions
 
 
 def name_in(request: Request) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 
 from temporalio import activity
@@ -83,14 +84,20 @@ class _Attempt:
             try:
                 if await self._settle() and deleting:
                     return self.result("done")  # proof enough: a caller scoped to it could no longer read it
-                if outcome := await (self._delete() if deleting else self._write()):
-                    return outcome
+                async with self._turn(deleting):
+                    if outcome := await (self._delete() if deleting else self._write()):
+                        return outcome
             except CloudError as error:
                 if error.severity is not Severity.STALE:
                     raise
         raise CloudError(
             Severity.BLOCKED, "NotConverging", "it keeps differing after being written. Who else edits it?"
         )
+
+    def _turn(self, deleting: bool) -> AbstractAsyncContextManager[None]:
+        if "operation" in self.pulse.notes:
+            return nullcontext()  # it has written, so this read is only to confirm
+        return self.cloud.turn(self.owner, self.record, deleting=deleting, retry=activity.info().attempt > 1)
 
     async def _settle(self) -> bool:
         """Waits for the last write's operation, be it this attempt's or an earlier one's."""

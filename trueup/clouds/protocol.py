@@ -1,6 +1,8 @@
 """All that the engine asks of a cloud."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from contextlib import AbstractAsyncContextManager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
@@ -13,6 +15,9 @@ from trueup.model.resource import Graph, Handle, Observed, Occupant, Owner, Reco
 
 M = TypeVar("M", bound=Manifest)
 Settings = Mapping[str, str]  # environment variables
+
+# True during a check that nobody is waiting for. Its calls give way to all others.
+IDLE: ContextVar[bool] = ContextVar("idle", default=False)
 
 
 @dataclass
@@ -32,10 +37,13 @@ class Cloud(Protocol):
         """The endpoint and account, for people."""
 
     async def observe(self, owner: Owner, handles: Sequence[Handle], *, direct: bool = True) -> dict[str, Observed]:
-        """By key, those that exist. Never writes."""
+        """By key, those that exist. Never writes. Unless `direct`, a listing that may lag can answer."""
 
     async def occupants(self, owner: Owner, container: Handle, ours: Mapping[str, Observed]) -> list[Occupant]:
         """All that would go with a container. `ours` is the evidence for what the cloud controller made."""
+
+    def turn(self, owner: Owner, record: Record, *, deleting: bool, retry: bool) -> AbstractAsyncContextManager[None]:
+        """Held from before a step's read until its write, so that no wait for a rate limit comes between the two."""
 
     async def write(self, owner: Owner, record: Record, live: Observed | None, fields: Fields, retry: bool) -> Receipt:
         """One call towards `fields`, keeping all else that `live` holds. `retry`: an earlier one may have landed."""

@@ -48,6 +48,8 @@ class PlanOrder(Model):
     ledger: Ledger
     request: Request | None = None  # a new apply, or the delete
     direct: bool = True  # false lets a cloud answer from a shared listing
+    idle: bool = False  # nobody is waiting for it
+    conditions: list[Condition] = Field(default_factory=list)  # those on show, which a listing may only repeat
 
 
 class StepOrder(Model):

@@ -71,6 +71,7 @@ class ClusterState(Model):
     pause: Pause | None = None
     ending: Phase | None = None
     setbacks: int = 0  # rounds in a row that ended blocked
+    idle_checks: int = 0
     conditions: list[Condition] = Field(default_factory=list)
     failure: str | None = None  # why the last create or change failed
     leftovers: list[Leftover] = Field(default_factory=list)

@@ -33,6 +33,11 @@ class Condition(Model):
         return self.reason not in ("ExternalDiffers", "AdoptedDiffers", "ChangeFailed", "Paused")
 
 
+def shown(conditions: list[Condition]) -> list[Condition]:
+    """Those that a status has room for, the worst first."""
+    return sorted(conditions, key=lambda condition: not condition.degrades)[:50]
+
+
 class Leftover(Model):
     id: str
     reason: str

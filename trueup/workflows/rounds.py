@@ -17,12 +17,13 @@ from trueup.model.plan import Plan, Policy, Step
 from trueup.model.request import Request
 from trueup.model.resource import State
 from trueup.model.state import ClusterState
-from trueup.model.status import Condition
+from trueup.model.status import Condition, shown
 from trueup.workflows import calls, report
 from trueup.workflows.mailbox import Mailbox
 from trueup.workflows.saga import Round
 
 _SUMMARIES = {"apply": "plan", "rollback": "plan the rollback", "delete": "plan the delete"}
+_CHECK = "check for drift"
 _FIRST_WAIT = 0.5
 _IDLE = Priority(priority_key=4)  # behind the default of 3, which is what people are waiting for
 
@@ -31,6 +32,13 @@ _IDLE = Priority(priority_key=4)  # behind the default of 3, which is what peopl
 class NoPlan:
     severity: Severity
     condition: Condition
+
+
+async def _planned(call: workflow.ActivityHandle[Plan]) -> Plan | NoPlan:
+    try:
+        return await call
+    except ActivityError as error:
+        return NoPlan(*calls.setback(error))
 
 
 @dataclass
@@ -48,16 +56,22 @@ class Rounds:
     def show(self) -> None:
         workflow.set_current_details(report.markdown(report.status(self.state)))
 
-    async def plan(self, purpose: Any, request: Request | None = None, *, direct: bool = True) -> Plan | NoPlan:
-        order = PlanOrder(purpose=purpose, ledger=self.state.ledger, request=request, direct=direct)
-        summary = _SUMMARIES.get(purpose, "check for drift")
-        try:
-            plan: Plan = await calls.start(
-                contracts.MAKE_PLAN, order, Plan, summary, priority=Priority() if direct else _IDLE
-            )
-        except ActivityError as error:
-            return NoPlan(*calls.setback(error))
-        return plan
+    async def plan(self, purpose: Any, request: Request | None = None) -> Plan | NoPlan:
+        order = PlanOrder(purpose=purpose, ledger=self.state.ledger, request=request)
+        return await _planned(calls.start(contracts.MAKE_PLAN, order, Plan, _SUMMARIES.get(purpose, _CHECK)))
+
+    async def plan_idly(self, purpose: Any, *, direct: bool) -> Plan | NoPlan | None:
+        """A check that nobody asked for. It can be kept waiting, so it is given up when a request comes."""
+        state = self.state
+        order = PlanOrder(purpose=purpose, ledger=state.ledger, direct=direct, idle=True, conditions=state.conditions)
+        unwaited = workflow.ActivityCancellationType.TRY_CANCEL  # it writes nothing
+        call = calls.start(contracts.MAKE_PLAN, order, Plan, _CHECK, priority=_IDLE, cancellation_type=unwaited)
+        await workflow.wait_condition(lambda: call.done() or self.mailbox.stirred)
+        if call.done():
+            return await _planned(call)
+        call.cancel()
+        await asyncio.gather(call, return_exceptions=True)
+        return None
 
     async def run(
         self,
@@ -103,7 +117,7 @@ class Rounds:
         for condition in conditions[:10]:
             if (condition.reason, condition.resource) not in known:
                 self.mailbox.log(condition.reason, condition.message)
-        self.state.conditions = sorted(conditions, key=lambda condition: not condition.degrades)[:50]
+        self.state.conditions = shown(conditions)
 
     async def sleep(self, seconds: float | None, summary: str) -> None:
         """Ends early when a request comes."""

@@ -1,5 +1,7 @@
 """Between requests: checking for drift, and repairing it unless paused."""
 
+from zlib import crc32
+
 from temporalio import workflow
 
 from trueup.model.plan import Action, Step
@@ -7,6 +9,7 @@ from trueup.model.state import Pause
 from trueup.workflows.rounds import NoPlan, Rounds
 
 _JITTER = 0.1  # so that a fleet made at one moment does not wake at one moment
+DIRECT_EVERY = 10  # of this many idle checks, one trusts no listing
 
 
 async def idle(rounds: Rounds) -> None:
@@ -41,11 +44,20 @@ def _interval(rounds: Rounds) -> float:
     return rounds.policy.interval * workflow.random().uniform(1 - _JITTER, 1 + _JITTER)
 
 
+def _direct_is_due(rounds: Rounds) -> bool:
+    """Each cluster has its own place in the cycle, so a fleet's direct reads are spread evenly."""
+    state = rounds.state
+    state.idle_checks += 1
+    return (state.idle_checks + crc32(state.ledger.owner.uid.encode())) % DIRECT_EVERY == 0
+
+
 async def _check(rounds: Rounds, purpose: str) -> None:
     """One pass. A repair that fails is never undone: the next pass tries again."""
     mailbox, inventory = rounds.mailbox, rounds.state.ledger.inventory
     checks = mailbox.pending("reconcile")
-    plan = await rounds.plan(purpose, direct=bool(checks))
+    plan = await (rounds.plan(purpose) if checks else rounds.plan_idly(purpose, direct=_direct_is_due(rounds)))
+    if plan is None:
+        return
     if isinstance(plan, NoPlan):
         rounds.report([plan.condition])
         mailbox.end_all(checks, "failed", plan.condition.message)

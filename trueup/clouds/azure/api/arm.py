@@ -15,8 +15,9 @@ from azure.core.pipeline.transport import AioHttpTransport
 from azure.core.rest import HttpRequest
 from azure.mgmt.resource.resources.aio import ResourceManagementClient
 
+from trueup.clouds.azure.api.budget import Budget, Deferred
 from trueup.clouds.azure.api.credentials import Credential
-from trueup.clouds.azure.api.errors import classify
+from trueup.clouds.azure.api.errors import classify, is_throttling
 from trueup.clouds.protocol import Settings
 from trueup.model.base import Json
 from trueup.model.errors import CloudError, Severity
@@ -56,8 +57,10 @@ class Arm:
         # One TLS context and one pool for every call: a context per request costs 6 ms.
         trust = ssl.create_default_context(cafile=settings.get("SSL_CERT_FILE"))
         proxied = "https" in getproxies() and urlsplit(self.endpoint).hostname not in ("127.0.0.1", "localhost")
+        self.budget = Budget()
+        pool = TCPConnector(ssl=trust, limit=0)  # the budget bounds each subscription, so none can take them all
         self._session = ClientSession(
-            connector=TCPConnector(ssl=trust), cookie_jar=DummyCookieJar(), auto_decompress=False, trust_env=proxied
+            connector=pool, cookie_jar=DummyCookieJar(), auto_decompress=False, trust_env=proxied
         )
         self._credential = Credential(settings, self._transport())
         self._client = ResourceManagementClient(
@@ -88,6 +91,12 @@ class Arm:
         """Any answer at all. `call` is for those that must be a success."""
         if not url.lower().replace(":443/", "/", 1).startswith(self.endpoint.lower().removesuffix(":443") + "/"):
             raise CloudError(Severity.TERMINAL, "ForeignUrl", "Azure pointed at another host, which gets no token")
+        async with self.budget.sending(method, url) as ticket:
+            reply = await self._exchange(method, url, body, headers)
+            ticket.answered(reply.headers, reply.error() if is_throttling(reply.status, reply.body) else None)
+        return reply
+
+    async def _exchange(self, method: str, url: str, body: Json | None, headers: dict[str, str] | None) -> Reply:
         try:
             response = await self._client.send_request(HttpRequest(method, url, json=body, headers=headers))
         except ClientAuthenticationError as error:
@@ -132,7 +141,11 @@ class Arm:
         while True:
             await asyncio.sleep(wait or pause)
             pause = min(pause * 1.5, _LONGEST_POLL)
-            reply = await self.send("GET", operation["url"])
+            try:
+                reply = await self.send("GET", operation["url"])
+            except Deferred as deferred:
+                wait = deferred.retry_after
+                continue
             wait = reply.retry_after
             if reply.status == 429 and wait:
                 continue

@@ -1,6 +1,8 @@
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 
 from trueup.clouds.azure.api.arm import Arm
+from trueup.clouds.azure.api.listings import Listings
 from trueup.clouds.azure.api.reading import Reading
 from trueup.clouds.azure.api.survey import survey
 from trueup.clouds.azure.kind import Kind
@@ -18,16 +20,20 @@ _LOCATIONS_API = "2022-12-01"
 class Azure:
     def __init__(self, settings: Settings) -> None:
         self._arm = Arm(settings)
+        self._listings = Listings(self._arm)
         self._zones: dict[str, dict[str, list[str]]] = {}  # by subscription, then region
 
     def target(self, owner: Owner) -> str:
         return f"Azure {self._arm.endpoint}, subscription {owner.scope['subscriptionId']}"
 
     async def observe(self, owner: Owner, handles: Sequence[Handle], *, direct: bool = True) -> dict[str, Observed]:
-        return await Reading(self._arm, owner).observe(handles)
+        return await (Reading(self._arm, owner) if direct else self._listings.reading(owner)).observe(handles)
 
     async def occupants(self, owner: Owner, container: Handle, ours: Mapping[str, Observed]) -> list[Occupant]:
         return await survey(Reading(self._arm, owner), owner, container, ours)
+
+    def turn(self, owner: Owner, record: Record, *, deleting: bool, retry: bool) -> AbstractAsyncContextManager[None]:
+        return self._arm.budget.turn("DELETE" if deleting else "PUT", record.id, returning=retry)
 
     async def write(self, owner: Owner, record: Record, live: Observed | None, fields: Fields, retry: bool) -> Receipt:
         kind = KINDS[record.kind]
@@ -82,6 +88,7 @@ class Azure:
         return await self._arm.settle(operation)
 
     async def close(self) -> None:
+        self._listings.close()
         await self._arm.close()
 
 

@@ -1,5 +1,6 @@
 """Classifies Azure's errors by code. A status alone misleads: 429 is also contention, and 400 is also "in use"."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -45,6 +46,7 @@ _RULES: list[tuple[Severity, str, str]] = [
     ),
 ]
 _BY_CODE = {code.lower(): (severity, remedy) for severity, remedy, codes in _RULES for code in codes.split()}
+_THROTTLING = re.compile("throttl|toomany|toohigh", re.IGNORECASE)
 
 
 def _chain(error: Any) -> Iterator[dict[str, Any]]:
@@ -52,6 +54,14 @@ def _chain(error: Any) -> Iterator[dict[str, Any]]:
         yield error
         for detail in error.get("details") or []:
             yield from _chain(detail)
+
+
+def is_throttling(status: int, body: Any) -> bool:
+    """Most 429s are contention for one resource, which is no reason to slow a subscription down."""
+    if status != 429:
+        return False
+    codes = [str(error.get("code")) for error in _chain(body.get("error", body) if isinstance(body, dict) else None)]
+    return not codes or any(map(_THROTTLING.search, codes))
 
 
 def classify(status: int, body: Any, request_id: str, retry_after: float | None) -> CloudError:
