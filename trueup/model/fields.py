@@ -48,6 +48,11 @@ def target(value: Any) -> tuple[str, str] | None:
     return None
 
 
+def is_mapping(value: Any) -> bool:
+    """A mapping of values, where a reference or a joined text stands for one value."""
+    return isinstance(value, dict) and value.keys().isdisjoint((_REFERENCE, _JOIN))
+
+
 def leaves(value: Any) -> Iterator[Any]:
     """Every scalar and reference inside a value."""
     if isinstance(value, list):

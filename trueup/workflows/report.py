@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from trueup.model.fields import references, resolve
+from trueup.model.fields import is_mapping, references, resolve
 from trueup.model.resource import State
 from trueup.model.state import ClusterState
 from trueup.model.status import Condition, Phase, ResourceStatus, Status
@@ -62,8 +62,13 @@ def _outputs(state: ClusterState) -> dict[str, Any]:
 
     if state.ledger.desired is None or state.ending is Phase.DELETED:
         return {}
-    outputs = resolve(state.ledger.desired.outputs, lookup)
-    return {name: value for name, value in outputs.items() if not references(value)}
+    return _known(resolve(state.ledger.desired.outputs, lookup))
+
+
+def _known(outputs: dict[str, Any]) -> dict[str, Any]:
+    """Without each value that is not known yet. The rest of a mapping stays."""
+    nested = {name: _known(value) if is_mapping(value) else value for name, value in outputs.items()}
+    return {name: value for name, value in nested.items() if not references(value)}
 
 
 def text(value: str) -> str:
