@@ -11,6 +11,7 @@ from trueup.clouds.azure.schema import AzureCluster, Subnet
 VNET_CIDR = "10.0.0.0/8"
 SSH_RULE, SSH_PRIORITY = "allow_ssh", 2200
 API_RULE, API_PRIORITY = "allow_apiserver", 2201
+RULE_DESCRIPTIONS = {SSH_RULE: "Allow SSH", API_RULE: "Allow K8s API Server"}
 API_BACKEND_PORT = 6443
 API_LB_RULE, API_PROBE, OUTBOUND_RULE = "LBRuleHTTPS", "HTTPSProbe", "OutboundNATAllProtocols"
 
@@ -64,9 +65,12 @@ def vnet_id(cluster: AzureCluster) -> ArmId:
 
 
 def api_dns_label(cluster: AzureCluster, ip_name: str) -> str:
+    return dns_label(cluster.metadata.name, cluster.spec.subscription_id, cluster.group_id.group, ip_name)
+
+
+def dns_label(name: str, subscription: str, group: str, ip_name: str) -> str:
     """Unique to the subscription and group, since a label must be unique in its region."""
     digest = 0x811C9DC5  # FNV-1a, 32 bits
-    for byte in f"{cluster.spec.subscription_id}/{cluster.group_id.group}/{ip_name}".encode():
+    for byte in f"{subscription}/{group}/{ip_name}".encode():
         digest = ((digest ^ byte) * 0x01000193) & 0xFFFFFFFF
-    name = cluster.metadata.name
     return f"{name if name[0].isalpha() else 'k' + name}-{digest:x}"

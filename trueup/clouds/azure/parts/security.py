@@ -11,6 +11,8 @@ from trueup.model.fields import Fields, is_entry
 def add_cluster_rules(build: Builder, subnets: list[Placed]) -> list[str]:
     """Opens the API, and SSH if asked, on the control plane. Returns warnings."""
     rules = _rule(defaults.API_RULE, defaults.API_PRIORITY, defaults.API_BACKEND_PORT, _api_sources(build, subnets))
+    if not build.spec.api_server.security_rule:
+        rules = {}
     if build.spec.ssh_sources:
         rules |= _rule(defaults.SSH_RULE, defaults.SSH_PRIORITY, 22, build.spec.ssh_sources)
     warnings = []
@@ -33,7 +35,7 @@ def add_cluster_rules(build: Builder, subnets: list[Placed]) -> list[str]:
 
 def _rule(name: str, priority: int, port: int, sources: list[Any]) -> Fields:
     rule = Rule.model_validate({"name": name, "priority": priority, "destinationPorts": [port]})
-    return {f"rules[{name}]": rule_entry(rule) | {"sources": sources}}
+    return {f"rules[{name}]": rule_entry(rule) | {"sources": sources, "description": defaults.RULE_DESCRIPTIONS[name]}}
 
 
 def _api_sources(build: Builder, subnets: list[Placed]) -> list[Any]:

@@ -73,6 +73,8 @@ class ApiServer(Section):
     """More ports to forward to the control plane, and to open to the same sources."""
     allowed_sources: names.Endpoints | None = None
     """Who may reach the API. Default: anywhere. The cluster's own ranges and egress addresses are always added."""
+    security_rule: bool = True
+    """`false` leaves out the rule `allow_apiserver`, for when rules of your own admit the API's clients."""
     load_balancer: ApiLoadBalancer = Field(default_factory=ApiLoadBalancer)
     """The load balancer in front of the control plane."""
     internal_load_balancer: ApiLoadBalancer | None = None
@@ -90,6 +92,8 @@ class ApiServer(Section):
     def _nothing_goes_unused(self) -> Self:
         if self.private and (self.public_ip != PublicIP() or self.internal_load_balancer):
             raise ValueError("a private API has no publicIP and no internalLoadBalancer. Remove them, or use public")
+        if self.allowed_sources and not self.security_rule:
+            raise ValueError("allowedSources are those of the rule that securityRule: false leaves out. Remove one")
         if self.private_ip and not (self.private or self.internal_load_balancer):
             raise ValueError("privateIP needs type: private, or an internalLoadBalancer")
         return self
