@@ -85,7 +85,7 @@ class Courier:
         while True:
             answer = await self.ask(name, "outcomes")
             earlier = [Outcome.model_validate(outcome) for outcome in answer.value] if answer else []
-            if any(outcome.request_id == request.request_id for outcome in earlier):
+            if verb != "cancel" and any(outcome.request_id == request.request_id for outcome in earlier):
                 return True
             if answer and not answer.closed:
                 if await self._update(verb, name, request):

@@ -7,6 +7,7 @@ from uuid import uuid4
 from temporalio.service import RPCError
 
 from tests.rig.stack import until
+from trueup.model.errors import UnknownCluster
 
 WRITES = ("PUT", "PATCH", "DELETE")
 _API_VERSIONS = {
@@ -46,7 +47,8 @@ class Tenant:
         """Waits for the cluster to show it."""
 
         async def look():
-            return next((c for c in (await self.status()).conditions if c.reason == reason), None)
+            with suppress(UnknownCluster):  # its apply may not have arrived yet
+                return next((c for c in (await self.status()).conditions if c.reason == reason), None)
 
         return await until(look)
 

@@ -27,6 +27,7 @@ _TUNING = {
     # By default each step waits some 100 ms for the task queues to be polled.
     "history.transferProcessorMaxPollRPS": "1000",
     "history.timerProcessorMaxPollRPS": "1000",
+    "history.timerProcessorMaxTimeShift": '"100ms"',  # by default no timer is shorter than a second
     "history.workflowIdReuseMinimalInterval": '"0s"',
     "system.enableActivityEagerExecution": "true",
     "matching.numTaskqueueReadPartitions": "1",

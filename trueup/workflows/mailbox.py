@@ -86,6 +86,8 @@ class Mailbox:
             self.state.pause = None
             self.end_all(self.pending("pause"), "superseded", "resumed before the pause took effect")
             self.log("Resumed", "writing again")
+            # Drift that the pause let stand should not wait for the timer.
+            self.state.accepted.append(Accepted(verb="reconcile", request_id="resumed"))
 
     def withdraw(self, request_id: str) -> None:
         """Cancels a request, if it is still running."""
