@@ -7,7 +7,7 @@
 name: trueup
 
 x-admin-job: &admin-job
-  image: temporalio/admin-tools:1.30.1
+  image: temporalio/admin-tools:1.31.0
   volumes: ["./deploy/compose:/setup:ro"]
   restart: on-failure:5
 
@@ -43,7 +43,7 @@ services:
       postgres: {condition: service_healthy}
 
   temporal:
-    image: temporalio/server:1.30.1
+    image: temporalio/server:1.31.0
     environment:
       DB: postgres12
       DB_PORT: "5432"
@@ -72,7 +72,7 @@ services:
       temporal: {condition: service_healthy}
 
   ui:
-    image: temporalio/ui:2.34.0
+    image: temporalio/ui:2.49.1
     environment:
       TEMPORAL_ADDRESS: temporal:7233
     ports: ["127.0.0.1:8233:8080"]

@@ -1,0 +1,106 @@
+# The trueup worker, with Microsoft Entra Workload ID. Replace each value marked "yours", then:
+#   kubectl apply --filename deploy/kubernetes/worker.yaml
+# Run it in a cluster that it does not manage itself.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: trueup
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+    pod-security.kubernetes.io/warn: restricted
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: trueup
+  namespace: trueup
+  annotations:
+    azure.workload.identity/client-id: 00000000-0000-0000-0000-000000000000  # yours
+automountServiceAccountToken: false  # the worker never calls this cluster's API
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: trueup
+  namespace: trueup
+data:
+  TEMPORAL_ADDRESS: temporal-frontend.temporal.svc:7233  # yours
+  TEMPORAL_NAMESPACE: trueup  # yours
+  TRUEUP_AZURE_SUBSCRIPTIONS: 00000000-0000-0000-0000-000000000000  # yours, with commas between them
+  AZURE_TOKEN_CREDENTIALS: WorkloadIdentityCredential  # never the node's own identity
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: trueup-worker
+  namespace: trueup
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels: {app.kubernetes.io/name: trueup}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: trueup
+        azure.workload.identity/use: "true"
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9464"
+    spec:
+      serviceAccountName: trueup
+      enableServiceLinks: false  # they would add TRUEUP_* and TEMPORAL_* variables of their own
+      terminationGracePeriodSeconds: 30
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: trueup}
+      containers:
+        - name: worker
+          image: registry.example.com/trueup:0.1.0  # yours, built from the Dockerfile
+          envFrom:
+            - configMapRef: {name: trueup}
+            # TEMPORAL_API_KEY, or TEMPORAL_TLS_CLIENT_CERT_DATA and TEMPORAL_TLS_CLIENT_KEY_DATA; Outscale's keys.
+            - secretRef: {name: trueup, optional: true}
+          ports:
+            - {name: http, containerPort: 9464}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 30
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 10
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 250m, memory: 512Mi}
+            limits: {memory: 2Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - {name: tmp, emptyDir: {}}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: trueup-worker
+  namespace: trueup
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: trueup}

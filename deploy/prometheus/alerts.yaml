@@ -1,0 +1,55 @@
+# Example rules. Every worker reports the whole fleet, so gauges are joined with max and counters with sum.
+groups:
+  - name: trueup
+    rules:
+      - alert: TrueupNoWorker
+        expr: absent(trueup_temporal_up == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No trueup worker is running and reaching Temporal, so nothing is being repaired.
+          description: Run `trueup doctor`.
+      - alert: TrueupClusterDegraded
+        expr: max by (cluster_name) (trueup_cluster_phase_since_seconds{phase="Degraded"}) < time() - 900
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster_name }} has differed from its manifest for 15 minutes."
+          description: Run `trueup status {{ $labels.cluster_name }}`.
+      - alert: TrueupClusterStuck
+        expr: >-
+          max by (cluster_name, phase)
+          (trueup_cluster_phase_since_seconds{phase=~"Creating|Updating|RollingBack|Deleting"}) < time() - 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster_name }} has been {{ $labels.phase }} for an hour."
+          description: Run `trueup status {{ $labels.cluster_name }}` to see what holds it up.
+      - alert: TrueupClusterLeftPaused
+        expr: max by (cluster_name) (trueup_cluster_phase_since_seconds{phase="Paused"}) < time() - 86400
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.cluster_name }} has been paused for a day."
+      - alert: TrueupCredentialsRefused
+        expr: count by (reason) (trueup_cluster_condition{reason=~"NoCredentials|AuthenticationFailed"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The cloud does not accept the worker's credentials.
+          description: Run `trueup doctor`.
+      - alert: TrueupDriftKeepsReturning
+        expr: sum(increase(trueup_drift_repaired_total[1h])) > 30
+        labels: {severity: warning}
+        annotations:
+          summary: Something else keeps editing what trueup repairs.
+          description: Search the workers' logs for the reason Repaired.
+      - alert: TrueupThrottled
+        expr: sum by (cloud) (rate(trueup_cloud_throttled_total[10m])) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cloud }} is throttling trueup."
+          description: Lengthen `spec.reconcile.interval`, or find who shares the identity.
+      - alert: TrueupFault
+        expr: sum(increase(trueup_faults_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: trueup met an error that it did not expect. The worker's log has the traceback.
