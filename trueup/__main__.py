@@ -3,12 +3,13 @@
 import os
 import sys
 from collections.abc import Callable
+from typing import Literal
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from trueup.local import commands as local
 from trueup.model.errors import TrueupError
-from trueup.starter import changing, looking, offline
+from trueup.starter import changing, looking, offline, operating
 from trueup.starter.display import err, plain
 
 app = App(
@@ -17,8 +18,21 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
+
+
+def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+    """Print a completion script for a shell.
+
+    Parameters
+    ----------
+    shell
+        For example, in ~/.bashrc: `source <(trueup completion bash)`.
+    """
+    print(app.generate_completion(prog_name="trueup", shell=shell))
+
+
 COMMANDS: dict[str, list[Callable[..., object]]] = {
-    "Run": [local.demo, local.dev, local.worker, local.sim],
+    "Run": [local.demo, local.dev, local.worker, local.sim, operating.doctor],
     "Change": [
         changing.plan,
         changing.apply,
@@ -29,7 +43,7 @@ COMMANDS: dict[str, list[Callable[..., object]]] = {
         changing.forget,
     ],
     "Look": [looking.status, looking.list_, looking.events, looking.outputs, looking.wait],
-    "Offline": [offline.validate],
+    "Offline": [offline.validate, completion],
 }
 for title, commands in COMMANDS.items():
     group = Group.create_ordered(title)

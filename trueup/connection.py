@@ -1,6 +1,7 @@
 """How the worker and the client connect to Temporal."""
 
 import asyncio
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -18,9 +19,19 @@ from temporalio.envconfig import ClientConfig
 
 from trueup.clouds.protocol import Settings
 from trueup.model.contracts import TASK_QUEUE
-from trueup.model.errors import TrueupError
+from trueup.model.errors import Unreachable
 
 _PATIENCE = 6
+_ELSEWHERE = "Start one with `trueup dev`, or point at yours with TEMPORAL_ADDRESS or --env-file"
+_CAUSES = [
+    ("ConnectionRefused", "connection refused", _ELSEWHERE),
+    ("dns error", "no such host", _ELSEWHERE),
+    ("UnknownIssuer|BadSignature", "its certificate is not trusted", "Set TEMPORAL_TLS_SERVER_CA_CERT_PATH"),
+    ("NotValidForName", "its certificate is for another name", "Set TEMPORAL_TLS_SERVER_NAME"),
+    ("InvalidContentType", "it does not speak TLS", "Set TEMPORAL_TLS=false. An API key switches TLS on"),
+    ("Unauthenticated|PermissionDenied", "it refused the credentials", "Check TEMPORAL_API_KEY and TEMPORAL_NAMESPACE"),
+    ("(?i)transport error|connection (was )?(closed|reset)|broken ?pipe", "it closed the connection", ""),
+]
 
 
 class _CompactJson(PydanticJSONPlainPayloadConverter):
@@ -51,11 +62,22 @@ async def connect(settings: Settings, **options: Any) -> Client:
     config: dict[str, Any] = {"target_host": "localhost:7233"}
     try:
         config |= ClientConfig.load_client_connect_config(override_env_vars=dict(settings))
+    except (RuntimeError, ValueError, OSError) as error:
+        remedy = "Check the TEMPORAL_* variables, and the files and the profile that they name"
+        raise Unreachable(f"cannot read Temporal's settings ({error})", remedy) from None
+    try:
         async with asyncio.timeout(_PATIENCE):
             return await Client.connect(**config, data_converter=DATA_CONVERTER, **options)
     except (RuntimeError, ValueError, TimeoutError) as error:
-        why = "connection refused" if "ConnectionRefused" in str(error) else str(error) or "no answer"
-        raise TrueupError(
-            f"cannot reach Temporal at {config['target_host']} ({why}). Start one with `trueup dev`, "
-            "or point at yours with TEMPORAL_ADDRESS or --env-file"
-        ) from None
+        raise _unreachable(config, str(error)) from None
+
+
+def _unreachable(config: dict[str, Any], error: str) -> Unreachable:
+    """The SDK's own text is a dump of nested Rust errors."""
+    why, remedy = next(((why, remedy) for sign, why, remedy in _CAUSES if re.search(sign, error)), ("", ""))
+    tls = "Check TEMPORAL_ADDRESS, and whether the server wants a client certificate: TEMPORAL_TLS_CLIENT_CERT_PATH"
+    plain = "Check TEMPORAL_ADDRESS. If the server wants TLS, set TEMPORAL_TLS=true"
+    return Unreachable(
+        f"cannot reach Temporal at {config['target_host']} ({why or error[:300] or 'no answer'})",
+        remedy or (tls if config.get("tls") or config.get("api_key") else plain),
+    )

@@ -6,10 +6,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
+from uuid import uuid4
 
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import (
     Client,
     WorkflowExecutionStatus,
+    WorkflowFailureError,
     WorkflowQueryFailedError,
     WorkflowQueryRejectedError,
     WorkflowUpdateFailedError,
@@ -39,6 +44,42 @@ class Courier:
     temporal: Client
     task_queue: str
     patience: float = 8  # seconds to wait for a worker's answer
+
+    async def require_worker(self) -> None:
+        asked = DescribeTaskQueueRequest(
+            namespace=self.temporal.namespace,
+            task_queue=TaskQueue(name=self.task_queue),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+        )
+        for _ in range(int(self.patience * 2) + 1):  # one may be just starting
+            if (await self.temporal.workflow_service.describe_task_queue(asked)).pollers:
+                return
+            await asyncio.sleep(0.2)
+        raise NoWorker(self.task_queue)
+
+    async def consult(self, workflow: str, subject: str, argument: Any) -> Any:
+        """The result of a read-only workflow, whose ID begins with `subject`."""
+        await self.require_worker()
+        handle = await self.temporal.start_workflow(
+            workflow,
+            argument,
+            id=f"{subject}/{uuid4()}",
+            task_queue=self.task_queue,
+            execution_timeout=timedelta(minutes=15),
+        )
+        result = asyncio.ensure_future(handle.result())
+        try:
+            await asyncio.wait([result], timeout=self.patience)
+            # Temporal lists a dead worker for minutes. Two events mean that nobody has picked the workflow up.
+            if not result.done() and (await handle.describe()).history_length <= 2:
+                await handle.terminate(reason="no worker")
+                raise NoWorker(self.task_queue)
+            return await result
+        except WorkflowFailureError as error:
+            cause = error.cause
+            raise Refused(cause.message if isinstance(cause, ApplicationError) else f"no answer: {cause}") from None
+        finally:
+            result.cancel()
 
     async def ask(self, name: str, query: str, *args: Any) -> Answer | None:
         """A query's answer, from a closed workflow too. None if Temporal has no such cluster."""

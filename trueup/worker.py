@@ -3,24 +3,33 @@
 import asyncio
 import logging
 import os
-import signal
 import sys
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from datetime import timedelta
 
+from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
+from trueup.activities.checkup import CheckupActivities
 from trueup.activities.errands import ErrandActivities
+from trueup.activities.fence import Fence
+from trueup.activities.observing import Observing
 from trueup.activities.planning import PlanningActivities
 from trueup.activities.resource import ResourceActivities
 from trueup.clouds.protocol import Settings
 from trueup.clouds.registry import Connections
 from trueup.connection import connect, task_queue
 from trueup.courier import Courier
+from trueup.fleet import Fleet
 from trueup.model.errors import TrueupError
+from trueup.service.endpoint import serving
+from trueup.service.logs import start_logging
+from trueup.service.stopping import begin_stopping, stop_signal
 from trueup.workflows.cluster import WORKFLOWS
+
+_TURNED_AWAY = (RPCStatusCode.NOT_FOUND, RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNAUTHENTICATED)
 
 log = logging.getLogger("trueup.worker")
 
@@ -35,10 +44,16 @@ def sandbox() -> SandboxedWorkflowRunner:
 @asynccontextmanager
 async def running(settings: Settings) -> AsyncIterator[Worker]:
     temporal, queue = await connect(settings), task_queue(settings)
+    fleet = Fleet(temporal, queue)
+    try:
+        await fleet.has_attributes()  # the first call that needs the namespace, and the right to use it
+    except RPCError as error:
+        if error.status in _TURNED_AWAY:
+            raise TrueupError(f"Temporal answered: {error.message.rstrip('.')}. `trueup doctor` can say more") from None
     async with aclosing(Connections(settings)) as clouds:
         courier = Courier(temporal, queue)
         planning, resources, errands = (
-            PlanningActivities(clouds, courier),
+            PlanningActivities(clouds, courier, fleet),
             ResourceActivities(clouds),
             ErrandActivities(courier),
         )
@@ -55,7 +70,9 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
                 resources.skip,
                 errands.pass_request,
                 errands.follow_request,
+                CheckupActivities(clouds, settings).examine_clouds,
             ],
+            interceptors=[Observing(), Fence(settings)],
             workflow_runner=sandbox(),
             max_cached_workflows=5000,  # fewer than the fleet costs four times the CPU
             max_concurrent_activities=2000,  # nearly all of them are waiting for the cloud
@@ -66,24 +83,13 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
             yield worker
 
 
-def stop_signal() -> asyncio.Event:
-    """Set by SIGINT or SIGTERM."""
-    stop = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    return stop
-
-
-def start_logging() -> None:
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("trueup").setLevel(logging.INFO)
-
-
 async def serve(settings: Settings) -> None:
-    start_logging()
+    start_logging(settings)
     stop = stop_signal()
-    async with running(settings):
+    async with running(settings) as worker, serving(worker, settings):
         await stop.wait()
+        begin_stopping()
+    log.info("stopped")
 
 
 if __name__ == "__main__":

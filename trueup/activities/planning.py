@@ -11,6 +11,7 @@ from trueup.activities.pulse import beating
 from trueup.clouds.protocol import IDLE
 from trueup.clouds.registry import Connections, Reading, parse, provider, read
 from trueup.courier import Courier
+from trueup.fleet import Fleet
 from trueup.manifest.reader import Document
 from trueup.manifest.schema import Manifest
 from trueup.model import contracts
@@ -32,6 +33,7 @@ _NEW_UID = "(made at creation)"
 class PlanningActivities:
     clouds: Connections
     courier: Courier
+    fleet: Fleet
 
     @activity.defn(name=contracts.MAKE_PLAN)
     async def make_plan(self, order: PlanOrder) -> Plan:
@@ -39,10 +41,11 @@ class PlanningActivities:
             with as_failures():
                 IDLE.set(order.idle)
                 plan = await self._plan(order)
-                if order.direct or _is_old_news(plan, order):
-                    return plan
-                # A listing can lag, so nothing is written, recorded or reported on its word.
-                return await self._plan(order.model_copy(update={"direct": True}))
+                if not (order.direct or _is_old_news(plan, order)):
+                    # A listing can lag, so nothing is written, recorded or reported on its word.
+                    plan = await self._plan(order.model_copy(update={"direct": True}))
+                plan.indexed = await self.fleet.indexed()
+                return plan
 
     async def _plan(self, order: PlanOrder) -> Plan:
         planning = _Planning(self.clouds, order)

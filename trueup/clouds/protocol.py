@@ -6,9 +6,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
+from trueup.clouds.accounts import Accounts
 from trueup.manifest.cluster_api import Importer
 from trueup.manifest.schema import Manifest
 from trueup.model.base import Json
+from trueup.model.checkup import Finding
 from trueup.model.errors import Problem
 from trueup.model.fields import Fields
 from trueup.model.resource import Graph, Handle, Observed, Occupant, Owner, Record, Resource, Traits
@@ -53,6 +55,9 @@ class Cloud(Protocol):
     async def settle(self, owner: Owner, operation: Json) -> bool:
         """Waits for an operation. True if it succeeded, False if its outcome can no longer be learnt."""
 
+    async def examine(self, accounts: Sequence[str]) -> list[Finding]:
+        """For `trueup doctor`. Never writes, and makes no call if the worker is not meant for this cloud."""
+
     async def close(self) -> None: ...
 
 
@@ -73,3 +78,5 @@ class Provider(Generic[M]):
     connect: Callable[[Settings], Cloud]
     # From this cloud's Cluster API kind, which `registry.IMPORTED` names.
     importer: Importer | None = None
+    # For the worker's allow-list. None where credentials reach one account only.
+    accounts: Accounts | None = None

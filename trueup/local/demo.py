@@ -1,7 +1,7 @@
 """A cluster's whole life in a few seconds. Every claim is checked against the simulator before it is printed."""
 
 import asyncio
-import logging
+import os
 import ssl
 import time
 from contextlib import AsyncExitStack, aclosing
@@ -22,6 +22,8 @@ from trueup.model.base import Json
 from trueup.model.errors import TrueupError
 from trueup.model.resource import Owner
 from trueup.model.status import Phase, Status
+from trueup.service.logs import start_logging
+from trueup.service.stopping import stop_signal
 from trueup.sim.server import Simulator
 from trueup.starter import display
 from trueup.starter.client import Client, RequestFailed
@@ -51,8 +53,8 @@ def _manifest(name: str, subscription: str, third_octet: int) -> Json:
 
 
 async def run_demo(file: str | None, keep: bool) -> None:
-    logging.getLogger("temporalio").setLevel(logging.ERROR)  # the failure that it would warn of is part of the show
-    began, stop = time.monotonic(), worker.stop_signal()
+    start_logging(os.environ, "error")  # the failure that it would warn of is part of the show
+    began, stop = time.monotonic(), stop_signal()
     async with AsyncExitStack() as stack:
         directory = Path(stack.enter_context(TemporaryDirectory(prefix="trueup-demo-")))
         simulator = await stack.enter_async_context(Simulator(directory))

@@ -6,6 +6,9 @@ from pathlib import Path
 from trueup import worker as workers
 from trueup.local.directory import claimed, write_env
 from trueup.local.temporal import Temporal, embedded
+from trueup.service.endpoint import serving
+from trueup.service.logs import start_logging
+from trueup.service.stopping import stop_signal
 from trueup.sim.server import Simulator
 
 # A simulated `dev` has ports of its own, so that a real worker never finds it by default.
@@ -29,8 +32,8 @@ def announce(env: Path, **places: str | None) -> None:
 
 
 async def run_dev(directory: Path | None, *, simulate: bool, worker: bool, profile: str) -> None:
-    workers.start_logging()
-    stop = workers.stop_signal()
+    start_logging(os.environ)
+    stop = stop_signal()
     async with AsyncExitStack() as stack:
         directory = stack.enter_context(claimed(directory, "dev --simulate" if simulate else "dev"))
         temporal = await stack.enter_async_context(embedded(directory / "temporal.db", *_PORTS[simulate]))
@@ -41,13 +44,14 @@ async def run_dev(directory: Path | None, *, simulate: bool, worker: bool, profi
             simulator = await stack.enter_async_context(Simulator(directory, profile, _SIMULATOR_PORT, persist=True))
             settings, cloud = settings | simulator.env, f"simulated at {simulator.url}"
         if worker:
-            await stack.enter_async_context(workers.running(own_settings(settings)))
+            running = await stack.enter_async_context(workers.running(own_settings(settings)))
+            await stack.enter_async_context(serving(running, os.environ))
         announce(write_env(directory, settings), Temporal=temporal.address, Temporal_UI=temporal.ui, Cloud=cloud)
         await stop.wait()
 
 
 async def run_sim(directory: Path | None, profile: str) -> None:
-    stop = workers.stop_signal()
+    stop = stop_signal()
     with claimed(directory, "sim") as directory:
         async with Simulator(directory, profile, _SIMULATOR_PORT, persist=True) as simulator:
             announce(write_env(directory, simulator.env), Simulator=simulator.url)

@@ -21,6 +21,7 @@ from temporalio.service import RPCError
 from temporalio.testing import WorkflowEnvironment
 
 from trueup.model.errors import TrueupError
+from trueup.model.listing import ATTRIBUTES
 
 _TUNING = {
     "frontend.enableServerVersionCheck": "false",
@@ -99,6 +100,7 @@ def server_command(cli: str, database: Path | None, port: int, ui_port: int | No
     command = [cli, "server", "start-dev", "--ip", "127.0.0.1", "--port", str(port), "--log-level", "error"]
     command += ["--ui-port", str(ui_port)] if ui_port else ["--headless"]
     command += [part for name, value in _TUNING.items() for part in ("--dynamic-config-value", f"{name}={value}")]
+    command += [part for name in ATTRIBUTES for part in ("--search-attribute", f"{name}=Keyword")]
     if database:
         # The write-ahead log is faster, and with FULL it still loses no commit at a power cut.
         command += ["--db-filename", str(database)]

@@ -19,6 +19,7 @@ CREATE_CLUSTER = "CreateCluster"
 RECONCILE_CLUSTER = "ReconcileCluster"
 DELETE_CLUSTER = "DeleteCluster"
 PLAN_CLUSTER = "PlanCluster"
+CHECK_WORKER = "CheckWorker"
 
 MAKE_PLAN = "MakePlan"
 PREVIEW_PLAN = "PreviewPlan"
@@ -28,6 +29,7 @@ DELETE_RESOURCE = "DeleteResource"
 SKIP_RESOURCE = "SkipResource"
 PASS_REQUEST = "PassRequest"
 FOLLOW_REQUEST = "FollowRequest"
+EXAMINE_CLOUDS = "ExamineClouds"
 
 CLOSING = "Closing"  # the type of the error with which a workflow that is about to end turns an update away
 

@@ -21,6 +21,15 @@ class UnknownCluster(Refused):
         )
 
 
+class Unreachable(TrueupError):
+    """No connection to Temporal."""
+
+    def __init__(self, problem: str, remedy: str) -> None:
+        super().__init__(f"{problem}. {remedy}")
+        self.problem = problem
+        self.remedy = remedy
+
+
 class NoWorker(TrueupError):
     def __init__(self, task_queue: str) -> None:
         super().__init__(f"no worker is answering on the task queue {task_queue}. Start one with `trueup worker`")

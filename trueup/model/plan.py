@@ -72,6 +72,7 @@ class Plan(Model):
     leftovers: list[Leftover] = Field(default_factory=list)
     owner: Owner | None = None  # these two only when a manifest is taken in
     desired: Desired | None = None
+    indexed: bool = False  # the namespace has our search attributes
 
 
 class FieldChange(Model):

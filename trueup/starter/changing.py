@@ -10,7 +10,7 @@ from trueup.model.base import Json
 from trueup.model.errors import Refused
 from trueup.model.plan import Preview
 from trueup.model.status import Status
-from trueup.starter import display
+from trueup.starter import display, many
 from trueup.starter.files import load
 from trueup.starter.options import File, Name, NoWait, Remote, Yes, confirm, require_terminal
 
@@ -55,6 +55,8 @@ async def plan(
     detailed_exitcode
         Exit 2 if there are changes.
     """
+    if file and many.is_directory(file) and not (name or delete):
+        return await many.plan(file, options, adopt=adopt, detailed_exitcode=detailed_exitcode)
     cluster = _name_or_manifest(options, name, file)
     async with options.client() as client:
         preview = await client.plan(cluster, delete=delete, adopt=adopt, whole_group=whole_group)
@@ -88,11 +90,18 @@ async def apply(
 
     Parameters
     ----------
+    file
+        The manifest, or a directory of them; - is stdin.
     allow_destroy
         With --yes, agree to the deletions and replacements in the plan.
     plan
         A plan saved by `plan -o json`. Agrees to exactly its deletions and replacements.
     """
+    if many.is_directory(file):
+        if plan:
+            raise Refused("--plan is for one cluster, so give -f a file")
+        await many.apply(file, options, yes=yes, adopt=adopt, allow_destroy=allow_destroy, wait=not no_wait)
+        return
     manifest = _manifest(options, file)
     agreed = _saved_plan(plan, manifest["metadata"]["name"]) if plan else None
     require_terminal(yes, "apply")

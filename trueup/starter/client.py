@@ -1,25 +1,19 @@
-import asyncio
 import builtins
 import os
-from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable
 from typing import Any, Self
 from uuid import uuid4
-
-from temporalio.api.enums.v1 import TaskQueueType
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
-from temporalio.client import WorkflowFailureError
-from temporalio.exceptions import ApplicationError
 
 from trueup.clouds.protocol import Settings
 from trueup.clouds.registry import parse, read
 from trueup.connection import connect, task_queue
 from trueup.courier import Courier
+from trueup.fleet import Fleet
 from trueup.manifest.reader import Document
 from trueup.model import contracts
 from trueup.model.base import Json
-from trueup.model.errors import NoWorker, Refused, TrueupError, UnknownCluster
+from trueup.model.errors import TrueupError, UnknownCluster
+from trueup.model.listing import Listing
 from trueup.model.plan import Preview
 from trueup.model.request import Outcome, Request, Verb
 from trueup.model.status import Event, Phase, Status
@@ -65,30 +59,11 @@ class Client:
         if not isinstance(cluster, str | Loaded):
             cluster = Loaded(read([Document("", cluster)], self._settings))
         request = self._request(cluster, delete=delete, adopt=adopt, wholeGroup=whole_group)
-        await self._require_worker()
-        handle = await self._courier.temporal.start_workflow(
-            contracts.PLAN_CLUSTER,
-            request,
-            id=f"plan/{request.name}/{request.request_id}",
-            task_queue=self._courier.task_queue,
-            execution_timeout=timedelta(minutes=15),
-        )
-        result = asyncio.ensure_future(handle.result())
-        try:
-            await asyncio.wait([result], timeout=self._courier.patience)
-            # Temporal lists a dead worker for minutes. Two events mean that nobody has picked the workflow up.
-            if not result.done() and (await handle.describe()).history_length <= 2:
-                await handle.terminate(reason="no worker")
-                raise NoWorker(self._courier.task_queue)
-            preview = Preview.model_validate(await result)
-            if isinstance(cluster, Loaded) and not delete:
-                preview.warnings[:0] = cluster.warnings
-            return preview
-        except WorkflowFailureError as error:
-            cause = error.cause
-            raise Refused(cause.message if isinstance(cause, ApplicationError) else f"no plan: {cause}") from None
-        finally:
-            result.cancel()
+        answer = await self._courier.consult(contracts.PLAN_CLUSTER, f"plan/{request.name}", request)
+        preview = Preview.model_validate(answer)
+        if isinstance(cluster, Loaded) and not delete:
+            preview.warnings[:0] = cluster.warnings
+        return preview
 
     async def apply(
         self,
@@ -157,26 +132,16 @@ class Client:
             raise TrueupError(f"cluster {name} is {status.phase}, and will not become {phase}")
         return status
 
-    async def list(self) -> builtins.list[Status]:
-        """Every cluster that is being managed, by name."""
-        # Temporal's listing lags, and a cluster between two runs shows only as the one that has just closed.
-        lately = (datetime.now(UTC) - timedelta(seconds=10)).isoformat()
-        query = (
-            f"WorkflowId STARTS_WITH '{contracts.OWNER_PREFIX}' AND TaskQueue = {_quoted(self._courier.task_queue)} "
-            f"AND (ExecutionStatus = 'Running' OR CloseTime > '{lately}')"
-        )
-        ids = {run.id async for run in self._courier.temporal.list_workflows(query)}
-        slots = asyncio.Semaphore(16)
-
-        async def look(workflow_id: str) -> Sequence[Status]:
-            async with slots:
-                try:
-                    return [await self.status(workflow_id.removeprefix(contracts.OWNER_PREFIX))]
-                except UnknownCluster:
-                    return []
-
-        found = await asyncio.gather(*map(look, sorted(ids)))
-        return [status for statuses in found for status in statuses if not status.phase.final]
+    async def list(
+        self, *, phase: Phase | str | None = None, cloud: str | None = None, location: str | None = None
+    ) -> builtins.list[Listing]:
+        """Every cluster that is being managed, by name. It needs no worker."""
+        wanted = {"phase": phase, "cloud": cloud, "location": location}
+        return [
+            cluster
+            for cluster in await Fleet(self._courier.temporal, self._courier.task_queue).clusters()
+            if all(_spelt(getattr(cluster, field)) == _spelt(value) for field, value in wanted.items() if value)
+        ]
 
     def _request(self, cluster: Json | str, request_id: str | None = None, **fields: Any) -> Request:
         if isinstance(cluster, str):
@@ -186,22 +151,9 @@ class Client:
             fields |= {"name": manifest.metadata.name, "manifest": manifest.to_json()}
         return Request.read(fields | {"requestId": request_id or str(uuid4())})
 
-    async def _require_worker(self) -> None:
-        temporal, queue = self._courier.temporal, self._courier.task_queue
-        asked = DescribeTaskQueueRequest(
-            namespace=temporal.namespace,
-            task_queue=TaskQueue(name=queue),
-            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
-        )
-        for _ in range(int(self._courier.patience * 2) + 1):  # one may be just starting
-            if (await temporal.workflow_service.describe_task_queue(asked)).pollers:
-                return
-            await asyncio.sleep(0.2)
-        raise NoWorker(queue)
-
     async def _send(self, verb: Verb, request: Request, wait: bool = True, watch: Watcher | None = None) -> Status:
         name = request.name or ""
-        await self._require_worker()
+        await self._courier.require_worker()
         if not await self._courier.send(verb, name, request):
             return await self.status(name)
         async for progress in self._courier.follow(name, request.request_id):
@@ -216,6 +168,6 @@ class Client:
         return progress.status
 
 
-def _quoted(text: str) -> str:
-    """As a string in a visibility query."""
-    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
+def _spelt(text: str) -> str:
+    """`West Europe` is `westeurope`."""
+    return "".join(text.split()).lower()

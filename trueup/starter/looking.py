@@ -1,6 +1,7 @@
 """Commands that only look."""
 
 import json
+from datetime import UTC, datetime
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -18,15 +19,41 @@ async def status(name: Name, /, *, options: Remote = Remote()) -> None:
     options.emit(found.to_json(), display.summary(found))
 
 
-async def list_(*, options: Remote = Remote()) -> None:
-    """List the clusters that are being managed."""
+def _phase(text: str, option: str) -> Phase:
+    phase = next((phase for phase in Phase if phase.lower() == text.lower()), None)
+    if phase is None:
+        raise Refused(f"{option}: {text} is not a phase. Use one of: {', '.join(Phase)}")
+    return phase
+
+
+def _age(since: datetime) -> str:
+    seconds = max(0, int((datetime.now(UTC) - since).total_seconds()))
+    units = (("d", 86400), ("h", 3600), ("m", 60))
+    return next((f"{seconds // size}{unit}" for unit, size in units if seconds >= 2 * size), f"{seconds}s")
+
+
+async def list_(
+    *, phase: str | None = None, cloud: str | None = None, location: str | None = None, options: Remote = Remote()
+) -> None:
+    """List the clusters that are being managed.
+
+    Parameters
+    ----------
+    phase
+        Only those in this phase, such as Degraded.
+    cloud
+        Only those in this cloud, such as azure.
+    location
+        Only those in this location or region.
+    """
+    wanted = _phase(phase, "--phase") if phase else None
     async with options.client() as client:
-        found = await client.list()
+        found = await client.list(phase=wanted, cloud=cloud, location=location)
     rows: list[list[object]] = [
-        [s.name, s.phase, len(s.resources), ", ".join(dict.fromkeys(c.reason for c in s.conditions))] for s in found
+        [c.name, c.phase, _age(c.since), c.cloud, c.location, ", ".join(c.reasons)] for c in found
     ]
-    documents = [{name: value for name, value in s.to_json().items() if name != "resources"} for s in found]
-    options.emit(documents, display.table(["NAME", "PHASE", "RESOURCES", "CONDITIONS"], rows))
+    headings = ["NAME", "PHASE", "FOR", "CLOUD", "LOCATION", "CONDITIONS"]
+    options.emit([cluster.to_json() for cluster in found], display.table(headings, rows))
 
 
 async def events(name: Name, /, *, options: Remote = Remote()) -> None:
@@ -55,9 +82,7 @@ async def wait(
     for_
         The phase, such as Ready or Deleted.
     """
-    phase = next((phase for phase in Phase if phase.lower() == for_.lower()), None)
-    if phase is None:
-        raise Refused(f"--for: {for_} is not a phase. Use one of: {', '.join(Phase)}")
+    phase = _phase(for_, "--for")
     async with options.client() as client:
         with display.progress() as watch:
             found = await client.wait(name, phase, watch=watch)

@@ -15,6 +15,7 @@ with workflow.unsafe.imports_passed_through():
     from trueup.model.request import Request, Verb
     from trueup.model.state import Ledger
     from trueup.workflows import calls
+    from trueup.workflows.checkup import CheckWorker
     from trueup.workflows.hand_off import HandOff
     from trueup.workflows.owner import OwnerRun
 
@@ -149,4 +150,4 @@ class PlanCluster:
         return preview.to_json()
 
 
-WORKFLOWS = [CreateCluster, ReconcileCluster, DeleteCluster, PlanCluster]
+WORKFLOWS = [CreateCluster, ReconcileCluster, DeleteCluster, PlanCluster, CheckWorker]

@@ -10,6 +10,7 @@ from trueup.model.errors import Refused
 from trueup.model.request import Outcome, Request, Verb, duration
 from trueup.model.state import Accepted, ClusterState, Pause
 from trueup.model.status import Event
+from trueup.workflows import publishing
 
 KEPT_OUTCOMES = 100
 KEPT_EVENTS = 50
@@ -127,3 +128,4 @@ class Mailbox:
     def log(self, reason: str, message: str) -> None:
         event = Event(time=workflow.now(), reason=reason, message=message[:500])
         self.state.events = [*self.state.events[1 - KEPT_EVENTS :], event]
+        publishing.event(self.name, reason, event.message)

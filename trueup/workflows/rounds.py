@@ -18,7 +18,7 @@ from trueup.model.request import Request
 from trueup.model.resource import State
 from trueup.model.state import ClusterState
 from trueup.model.status import Condition, shown
-from trueup.workflows import calls, report
+from trueup.workflows import calls, publishing, report
 from trueup.workflows.mailbox import Mailbox
 from trueup.workflows.saga import Round
 
@@ -46,6 +46,7 @@ class Rounds:
     state: ClusterState
     mailbox: Mailbox
     wrote: bool = False
+    indexed: bool = False
 
     @property
     def policy(self) -> Policy:
@@ -54,7 +55,9 @@ class Rounds:
         return desired.policy if desired else Policy()
 
     def show(self) -> None:
-        workflow.set_current_details(report.markdown(report.status(self.state)))
+        status = report.status(self.state)
+        workflow.set_current_details(report.markdown(status))
+        publishing.listing(self.state.ledger.owner, status, indexed=self.indexed)
 
     async def plan(self, purpose: Any, request: Request | None = None) -> Plan | NoPlan:
         order = PlanOrder(purpose=purpose, ledger=self.state.ledger, request=request)
@@ -84,6 +87,7 @@ class Rounds:
         for key in plan.dropped:
             del ledger.inventory[key]
         self._note_leftovers(plan)
+        self.indexed |= plan.indexed
 
         def interrupted() -> bool:
             return bool(self.mailbox.pending("forget") or (state.deletions and not state.deleting))

@@ -3,6 +3,7 @@ from trueup.clouds.azure.kinds import KINDS
 from trueup.clouds.azure.obstacles import obstacles
 from trueup.clouds.azure.problems import problems
 from trueup.clouds.azure.schema import AzureCluster
+from trueup.clouds.azure.subscriptions import SUBSCRIPTIONS
 from trueup.clouds.protocol import Cloud, Provider, Settings
 from trueup.model.base import Json
 from trueup.model.errors import InvalidManifest, Problem
@@ -34,4 +35,5 @@ PROVIDER = Provider(
     graph=graph,
     obstacles=obstacles,
     connect=_connect,
+    accounts=SUBSCRIPTIONS,
 )

@@ -15,6 +15,7 @@ from azure.core.pipeline.transport import AioHttpTransport
 from azure.core.rest import HttpRequest
 from azure.mgmt.resource.resources.aio import ResourceManagementClient
 
+from trueup import metrics
 from trueup.clouds.azure.api.budget import Budget, Deferred
 from trueup.clouds.azure.api.credentials import Credential
 from trueup.clouds.azure.api.errors import classify, is_throttling
@@ -93,7 +94,10 @@ class Arm:
             raise CloudError(Severity.TERMINAL, "ForeignUrl", "Azure pointed at another host, which gets no token")
         async with self.budget.sending(method, url) as ticket:
             reply = await self._exchange(method, url, body, headers)
-            ticket.answered(reply.headers, reply.error() if is_throttling(reply.status, reply.body) else None)
+            throttled = is_throttling(reply.status, reply.body)
+            ticket.answered(reply.headers, reply.error() if throttled else None)
+        code = reply.error().code if reply.status >= 400 else ""
+        metrics.cloud_call("azure", method, reply.status, code, throttled=throttled)
         return reply
 
     async def _exchange(self, method: str, url: str, body: Json | None, headers: dict[str, str] | None) -> Reply:
@@ -102,6 +106,7 @@ class Arm:
         except ClientAuthenticationError as error:
             raise self._credential.refusal(error) from None
         except (AzureError, OSError) as error:
+            metrics.cloud_call("azure", method, 0, "Unreachable")
             raise CloudError(Severity.TRANSIENT, "Unreachable", f"no answer from {self.endpoint}: {error}") from None
         content = None
         with suppress(ValueError):  # a gateway's error page is not JSON

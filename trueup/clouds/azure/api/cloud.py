@@ -2,6 +2,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 
 from trueup.clouds.azure.api.arm import Arm
+from trueup.clouds.azure.api.checkup import examine
 from trueup.clouds.azure.api.listings import Listings
 from trueup.clouds.azure.api.reading import Reading
 from trueup.clouds.azure.api.survey import survey
@@ -9,6 +10,7 @@ from trueup.clouds.azure.kind import Kind
 from trueup.clouds.azure.kinds import KINDS
 from trueup.clouds.protocol import Receipt, Settings
 from trueup.model.base import Json
+from trueup.model.checkup import Finding
 from trueup.model.errors import CloudError, Severity
 from trueup.model.fields import Fields, is_tag, split
 from trueup.model.resource import Handle, Observed, Occupant, Owner, Record
@@ -86,6 +88,9 @@ class Azure:
 
     async def settle(self, owner: Owner, operation: Json) -> bool:
         return await self._arm.settle(operation)
+
+    async def examine(self, accounts: Sequence[str]) -> list[Finding]:
+        return await examine(self._arm, accounts)
 
     async def close(self) -> None:
         self._listings.close()

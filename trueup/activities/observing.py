@@ -1,0 +1,75 @@
+"""One log line, and the metrics, for each attempt at an activity."""
+
+import logging
+from typing import Any
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
+
+from trueup import metrics
+from trueup.model.contracts import OWNER_PREFIX, PlanOrder, StepOrder, StepResult
+from trueup.model.plan import Plan
+from trueup.model.resource import State
+
+log = logging.getLogger("trueup.activity")
+
+
+class Observing(Interceptor):
+    def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
+        return _Observed(next)
+
+
+class _Observed(ActivityInboundInterceptor):
+    async def execute_activity(self, input: ExecuteActivityInput) -> Any:
+        order = input.args[0] if input.args else None
+        try:
+            result = await super().execute_activity(input)
+        except ApplicationError as error:
+            outcome = "failed" if error.non_retryable else "retry"
+            log.warning(error.message, extra=_subject(order) | {"reason": error.type, "result": outcome})
+            _count_step(order, outcome)
+            raise
+        except Exception:
+            log.exception("a fault in trueup itself. Please report it", extra=_subject(order))
+            metrics.FAULTS.inc()
+            raise
+        if isinstance(order, StepOrder) and isinstance(result, StepResult):
+            _note_step(order, result)
+        elif isinstance(order, PlanOrder) and order.purpose in ("repair", "report"):
+            _count_drift(order, result)
+        return result
+
+
+def _subject(order: object) -> dict[str, object]:
+    info = activity.info()
+    subject: dict[str, object] = {"activity": info.activity_type, "attempt": info.attempt}
+    workflow_id = info.workflow_id or ""
+    if workflow_id.startswith((OWNER_PREFIX, "plan/")):
+        subject["cluster"] = workflow_id.split("/")[1]
+    else:
+        subject["workflow"] = workflow_id
+    if isinstance(order, StepOrder):
+        subject["resource"] = order.record.id or order.record.key
+    return subject
+
+
+def _count_step(order: object, result: str) -> None:
+    if isinstance(order, StepOrder):
+        metrics.STEPS.labels(order.action, order.record.kind, result).inc()
+
+
+def _note_step(order: StepOrder, result: StepResult) -> None:
+    _count_step(order, result.state)
+    subject = _subject(order) | {"result": result.state}
+    if result.condition:
+        log.warning(result.condition.message, extra=subject | {"reason": result.condition.reason})
+    else:
+        log.info(f"{order.action} {order.record.label}", extra=subject)
+
+
+def _count_drift(order: PlanOrder, plan: Plan) -> None:
+    records = order.ledger.inventory | {record.key: record for record in plan.records}
+    reported = {key for key, record in records.items() if record.state in (State.DRIFTED, State.MISSING)}
+    metrics.DRIFT_CHECKS.inc()
+    metrics.DRIFT_FOUND.inc(len(reported | {step.key for step in plan.steps}))

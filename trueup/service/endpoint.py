@@ -1,0 +1,128 @@
+"""The worker's HTTP endpoint: `/healthz`, `/readyz` and `/metrics`."""
+
+import asyncio
+import logging
+import socket
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from urllib.parse import urlsplit
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, disable_created_metrics, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+from temporalio.api.workflowservice.v1 import GetSystemInfoRequest
+from temporalio.service import RPCError
+from temporalio.worker import Worker
+
+from trueup.clouds.protocol import Settings
+from trueup.fleet import Fleet
+from trueup.model.errors import Refused
+from trueup.model.listing import Listing
+from trueup.model.status import Phase
+
+_SETTING = "TRUEUP_HTTP_ADDRESS"
+_USUAL = ("127.0.0.1", 9464)
+_PATIENCE = timedelta(seconds=3)
+_FRESH = 5.0  # seconds for which one listing serves every scrape
+
+log = logging.getLogger("trueup.worker")
+
+
+class _Census:
+    """The fleet as gauges. Only a cluster that needs attention has series of its own."""
+
+    def __init__(self, clusters: list[Listing] | None) -> None:
+        self._clusters = clusters
+
+    def collect(self) -> Iterator[Metric]:
+        yield GaugeMetricFamily("trueup_temporal_up", "Whether Temporal listed the fleet.", self._clusters is not None)
+        if self._clusters is None:
+            return
+        phases = GaugeMetricFamily("trueup_clusters", "Clusters being managed.", labels=["phase"])
+        counts = Counter(cluster.phase for cluster in self._clusters)
+        for phase in Phase:
+            if not phase.final:
+                phases.add_metric([phase], counts[phase])
+        since = GaugeMetricFamily(
+            "trueup_cluster_phase_since_seconds",
+            "When a cluster that is not Ready entered its phase, as Unix time.",
+            labels=["cluster_name", "phase"],
+        )
+        conditions = GaugeMetricFamily(
+            "trueup_cluster_condition", "A condition that a cluster shows.", labels=["cluster_name", "reason"]
+        )
+        for cluster in self._clusters:
+            if cluster.phase is not Phase.READY:
+                since.add_metric([cluster.name, cluster.phase], cluster.since.timestamp())
+            for reason in cluster.reasons:
+                conditions.add_metric([cluster.name, reason], 1)
+        yield from (phases, since, conditions)
+
+
+class _Pages:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._fleet = Fleet(worker.client, worker.task_queue)
+        self._census, self._stale_at = _Census(None), 0.0
+
+    async def healthz(self, request: web.Request) -> web.Response:
+        """An answer shows that the event loop turns. A restart would not bring Temporal back, so that is not asked."""
+        return web.Response(text="ok\n")
+
+    async def readyz(self, request: web.Request) -> web.Response:
+        try:
+            await self._worker.client.workflow_service.get_system_info(GetSystemInfoRequest(), timeout=_PATIENCE)
+        except RPCError:
+            return web.Response(status=503, text="Temporal does not answer\n")
+        return web.Response(text="ok\n")
+
+    async def metrics(self, request: web.Request) -> web.Response:
+        if time.monotonic() >= self._stale_at:
+            try:
+                self._census = _Census(await asyncio.wait_for(self._fleet.clusters(), 2 * _PATIENCE.seconds))
+            except (RPCError, TimeoutError):
+                self._census = _Census(None)
+            self._stale_at = time.monotonic() + _FRESH
+        body = generate_latest(REGISTRY) + generate_latest(self._census)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+
+
+def _listen(address: str) -> socket.socket:
+    if not address:
+        try:
+            return socket.create_server(_USUAL)
+        except OSError:
+            return socket.create_server((_USUAL[0], 0))  # several workers on one host
+    try:
+        parts = urlsplit(f"//{address}")
+        if parts.port is None or not parts.hostname:
+            raise ValueError("write a host and a port, such as 0.0.0.0:9464, or `off`")
+        family = socket.AF_INET6 if ":" in parts.hostname else socket.AF_INET
+        return socket.create_server((parts.hostname, parts.port), family=family)
+    except (OSError, ValueError) as error:
+        raise Refused(f"cannot listen on {_SETTING}={address}: {error}") from None
+
+
+@asynccontextmanager
+async def serving(worker: Worker, settings: Settings) -> AsyncIterator[str | None]:
+    """Gives the endpoint's URL, or None if it is switched off."""
+    address = settings.get(_SETTING, "").strip()
+    if address.lower() == "off":
+        yield None
+        return
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    app, pages = web.Application(), _Pages(worker)
+    app.add_routes(web.get(f"/{page.__name__}", page) for page in (pages.healthz, pages.readyz, pages.metrics))
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+    with _listen(address) as listener:
+        await runner.setup()
+        try:
+            site = web.SockSite(runner, listener)
+            await site.start()
+            log.info("serving health and metrics at %s", site.name)
+            yield site.name
+        finally:
+            await runner.cleanup()

@@ -1,0 +1,34 @@
+"""Commands for whoever runs trueup itself."""
+
+import os
+
+from trueup.starter.display import out, plain
+from trueup.starter.files import load
+from trueup.starter.options import File, Output
+
+_COLOURS = {"ok": "green", "warning": "yellow", "failed": "bold red"}
+
+
+async def doctor(*, file: File | None = None, options: Output = Output()) -> int:
+    """Check Temporal, a worker, its credentials and the cloud, and say how to mend what is wrong.
+
+    Parameters
+    ----------
+    file
+        Check the accounts that this manifest names.
+    """
+    from trueup.starter.checkup import examine  # Temporal's SDK is slow to import
+
+    options.enter()
+    findings = []
+    async for finding in examine(os.environ, load(file) if file else None):
+        findings.append(finding)
+        if not options.json:
+            out.print(
+                plain(f"{finding.state:<8}", _COLOURS[finding.state]) + plain(f"{finding.check}: {finding.message}")
+            )
+            if finding.remedy:
+                out.print(plain(f"{'':<8}{finding.remedy}"))
+    if options.json:
+        options.emit([finding.to_json() for finding in findings], None)
+    return int(any(finding.state == "failed" for finding in findings))

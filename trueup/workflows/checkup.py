@@ -1,0 +1,22 @@
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+with workflow.unsafe.imports_passed_through():
+    from trueup.model import contracts
+    from trueup.model.base import Json
+    from trueup.model.checkup import Diagnosis
+    from trueup.workflows import calls
+
+
+@workflow.defn(name=contracts.CHECK_WORKER)
+class CheckWorker:
+    """Read-only: whichever worker takes it tries its own credentials."""
+
+    @workflow.run
+    async def run(self, value: Any = None) -> Json:
+        once = RetryPolicy(maximum_attempts=1)
+        call = calls.start(contracts.EXAMINE_CLOUDS, value or {}, Diagnosis, "examine the clouds", retry_policy=once)
+        diagnosis: Diagnosis = await calls.result(call)
+        return diagnosis.to_json()
