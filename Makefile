@@ -33,3 +33,7 @@ conformance: install
 	scripts/install-conformance-tools
 	scripts/install-kubernetes-tools
 	$(BIN)/pytest -m conformance tests/conformance
+
+# ROWS names a subset, such as ROWS="uniform fleet=100".
+bench: install
+	$(BIN)/python -m benchmarks $(ROWS)

@@ -1,0 +1,117 @@
+"""Runs the benchmarks and prints one table.
+
+    python -m benchmarks                     everything
+    python -m benchmarks uniform fleet=100   some, one of them at another size
+
+BENCH_JSON names a file for the same figures as JSON. The exit status is 1 if one could not be measured.
+"""
+
+import asyncio
+import json
+import os
+import sys
+import time
+import traceback
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from benchmarks import burst, fleet, one_cluster, peer
+from benchmarks.rows import Row, figure
+from benchmarks.stack import ROOT
+
+Benchmark = Callable[..., Awaitable[list[Row]]]
+REPORTS: dict[str, str] = {}  # what each benchmark that is a script of its own printed
+
+
+async def _script(name: str) -> list[Row]:
+    quiet = {name: value for name, value in os.environ.items() if name != "BENCH_JSON"}
+    command = (sys.executable, "-m", f"benchmarks.{name}")
+    process = await asyncio.create_subprocess_exec(*command, cwd=ROOT, env=quiet, stdout=asyncio.subprocess.PIPE)
+    REPORTS[name] = (await process.communicate())[0].decode().strip()
+    if process.returncode:
+        raise RuntimeError(f"benchmarks/{name}.py ended with {process.returncode}")
+    return []
+
+
+# One stage at a time. Those of a stage run side by side, since they mostly wait.
+STAGES: list[dict[str, Benchmark]] = [
+    {"uniform": one_cluster.uniform},
+    {"simulator_reads": partial(_script, "simulator_reads")},
+    {
+        "terraform": peer.terraform,
+        "recorded": one_cluster.recorded,
+        "outscale": partial(_script, "outscale"),
+    },
+    {"failover": burst.failover},
+    {"burst": burst.burst, "pool": partial(_script, "pool")},
+    {"fleet": fleet.fleet},
+]
+_SIZED = ("failover", "burst", "fleet")
+
+
+def _chosen(arguments: list[str]) -> dict[str, list[int]]:
+    names = [name for stage in STAGES for name in stage]
+    chosen = {}
+    for name, _, size in (argument.partition("=") for argument in arguments or names):
+        if name not in names:
+            sys.exit(f"error: there is no benchmark {name}. Choose from {', '.join(names)}")
+        if size and not (name in _SIZED and size.isdecimal() and int(size) >= 10):
+            sys.exit(f"error: only {', '.join(_SIZED)} take a size, which is 10 clusters or more")
+        chosen[name] = [int(size)] if size else []
+    return chosen
+
+
+async def _measure(name: str, benchmark: Benchmark, size: list[int]) -> list[Row] | None:
+    started = time.monotonic()
+    try:
+        return await benchmark(*size)
+    except Exception:
+        traceback.print_exc()  # the others' figures are still worth having
+        return None
+    finally:
+        print(f"{name} took {time.monotonic() - started:.0f} s", file=sys.stderr)
+
+
+def _compare(rows: list[Row]) -> None:
+    by_measure = {row.measure: row for row in rows}
+    for row in rows:
+        if "Terraform" in row.measure and (ours := by_measure.get(row.measure.replace("Terraform", "trueup"))):
+            ours.details["times as fast as Terraform"] = row.value / ours.value
+
+
+def _table(rows: list[Row]) -> Table:
+    table = Table("Measure", "Result", "Floor", "At most", "Met", "Details", box=box.MARKDOWN)
+    for row in rows:
+        details = ", ".join(f"{name} {figure(value)}" for name, value in row.details.items())
+        met = {True: "yes", False: "NO", None: ""}[row.met]
+        cells = (row.measure, f"{figure(row.value)} {row.unit}", figure(row.floor), figure(row.at_most), met, details)
+        table.add_row(*map(Text, cells))
+    return table
+
+
+async def main(chosen: dict[str, list[int]]) -> bool:
+    results: list[list[Row] | None] = []
+    for stage in STAGES:
+        results += await asyncio.gather(
+            *(_measure(name, stage[name], chosen[name]) for name in stage if name in chosen)
+        )
+    rows = [row for result in results for row in result or []]
+    _compare(rows)
+    Console(width=None if sys.stdout.isatty() else 220).print(_table(rows))
+    for name, report in REPORTS.items():
+        print(f"{name}:\n{report}\n")
+    if file := os.environ.get("BENCH_JSON"):
+        document = {"rows": [asdict(row) | {"met": row.met} for row in rows], "reports": REPORTS}
+        Path(file).write_text(json.dumps(document, indent=2) + "\n")
+    return None not in results
+
+
+if __name__ == "__main__":
+    sys.exit(not asyncio.run(main(_chosen(sys.argv[1:]))))

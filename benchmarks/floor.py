@@ -1,0 +1,104 @@
+"""The least time that any client could take, from the resource graph and the simulator's stated timings and limits."""
+
+from collections.abc import Mapping
+from functools import cache
+from itertools import chain, pairwise, permutations, repeat
+
+from benchmarks.stack import Cloud, manifest
+from trueup.clouds.azure.kinds import KINDS
+from trueup.clouds.registry import parse, provider
+from trueup.model.base import Json
+from trueup.model.fields import references
+from trueup.model.resource import Resource
+from trueup.plan.order import reverse
+from trueup.sim.azure import rate_limits
+from trueup.sim.profiles import PROFILES
+
+GROUP = "resourceGroup"
+
+
+def default_resources() -> list[Resource]:
+    cluster = parse(manifest("any", "00000000-0000-0000-0000-000000000000"))
+    return provider(cluster.kind).graph(cluster, set()).resources
+
+
+def _uses(resource: Resource) -> list[str]:
+    return [*resource.needs, *(key for key, _ in references(resource.fields))]
+
+
+def _longest_path(seconds: Mapping[str, float], after: Mapping[str, list[str]], locked: list[str]) -> float:
+    """`locked` go one at a time, in whichever order is best."""
+
+    def path(order: tuple[str, ...]) -> float:
+        queued = {later: [earlier] for earlier, later in pairwise(order)}
+
+        @cache
+        def end(key: str) -> float:
+            earlier = [other for other in [*after.get(key, ()), *queued.get(key, ())] if other in seconds]
+            return seconds[key] + max(map(end, earlier), default=0)
+
+        return max(map(end, seconds))
+
+    return min(map(path, permutations(locked)))
+
+
+def levels() -> int:
+    resources = default_resources()
+    return int(_longest_path({r.key: 1 for r in resources}, {r.key: _uses(r) for r in resources}, []))
+
+
+class Floor:
+    """For the default cluster. An operation counts until the first poll that `Retry-After` allows to see it over."""
+
+    def __init__(self, timings: Json, profile: str) -> None:
+        self._timings, self._profile = timings, PROFILES[profile]
+        self._resources = default_resources()
+        self._subnets = [resource.key for resource in self._resources if resource.kind == "subnet"]
+
+    @classmethod
+    async def of(cls, cloud: Cloud, profile: str) -> "Floor":
+        return cls(await cloud.call("GET", "/_sim/timings"), profile)
+
+    def _seen_after(self, kind: str, action: str) -> float:
+        timings, profile = self._timings[KINDS[kind].type], self._profile
+        timing = timings[action]
+        # A public load balancer's PUT comes back already done, except where every operation takes the same time.
+        if timing is None or ((kind, action) == ("loadBalancer", "create") and profile.name == "recorded"):
+            return 0
+        waits = chain([timing["retryAfter"]], timings["pollRetryAfter"], repeat(timings["pollRetryAfter"][-1]))
+        seen = 0
+        while seen < profile.duration(timing["seconds"]):
+            seen += profile.retry_after(next(waits) or 1)
+        return seen
+
+    def create(self) -> float:
+        seconds = {r.key: self._seen_after(r.kind, "create") for r in self._resources}
+        return _longest_path(seconds, {r.key: _uses(r) for r in self._resources}, self._subnets)
+
+    def delete_group(self) -> float:
+        return self._seen_after(GROUP, "delete")
+
+    def delete_each(self) -> float:
+        """Everything but the group. Deleting the VNet takes its subnets along, so they need no call of their own."""
+        resources = [r for r in self._resources if r.kind not in (GROUP, "subnet")]
+        uses = {r.key: _uses(r) for r in resources}
+        for subnet in (r for r in self._resources if r.kind == "subnet" and r.parent):
+            uses[str(subnet.parent)] += [key for key in _uses(subnet) if key != subnet.parent]
+        return _longest_path({r.key: self._seen_after(r.kind, "delete") for r in resources}, reverse(uses), [])
+
+    def burst(self, clusters: int) -> float:
+        """Until the limits on writes have let the last one through. Reads and operations are taken to be free."""
+        capacity, refill = rate_limits.ARM["writes"]
+        sent: list[float] = []
+        tokens, now = float(capacity), 0.0
+        for number in range(clusters * (len(self._resources) - 1)):
+            earliest = now
+            if number >= rate_limits.NETWORK_WRITES:
+                earliest = max(now, sent[number - rate_limits.NETWORK_WRITES] + rate_limits.NETWORK_SECONDS)
+            # Each group's write takes a token too. Those can come as late as their cluster's first other write.
+            for _ in range(1 + (number % (len(self._resources) - 1) == 0)):
+                tokens = min(capacity, tokens + (earliest - now) * refill)
+                now = earliest = earliest + max(0, 1 - tokens) / refill
+                tokens = max(tokens, 1) - 1
+            sent.append(now)
+        return max(self.create(), now)

@@ -1,0 +1,97 @@
+"""How long one cluster takes, against the floor."""
+
+import json
+import sys
+import time
+from collections import defaultdict
+from statistics import median
+
+from benchmarks.floor import Floor, default_resources, levels
+from benchmarks.rows import Row
+from benchmarks.stack import WRITES, Stack, manifest, running_stack, timed
+
+REPEATS = 3
+_START_UP = 2.5  # seconds allowed for all that is not the cloud's time
+
+
+async def uniform() -> list[Row]:
+    """The whole command, from the start of its process to its end."""
+    async with running_stack(on_disk=True) as stack:
+        floor, runs = await Floor.of(stack.cloud, "uniform"), defaultdict(list)
+        for number in range(REPEATS):
+            for name, value in (await _commands(stack, floor, f"c{number}")).items():
+                runs[name].append(value)
+
+    def row(measure: str, name: str, unit: str, at_most: float | None, floor: float | None = None) -> Row:
+        return Row(measure, median(runs[name]), unit, at_most, floor, {"worst": max(runs[name])})
+
+    def command(measure: str, name: str, floor: float) -> Row:
+        return row(f"uniform, trueup: {measure}", name, "s", floor + _START_UP, floor)
+
+    return [
+        command("create", "create", floor.create()),
+        command("delete", "delete", floor.delete_group()),
+        command("create in an existing group", "create inside", floor.create()),
+        command("delete resource by resource", "delete each", floor.delete_each()),
+        row("uniform, trueup: plan with no changes", "plan", "s", None),
+        row("Writes to create the default cluster", "writes", "writes", len(default_resources())),
+        row("Reads and polls to create it", "reads", "reads", None),
+        row("Overhead per dependency level", "overhead", "ms", 60),
+        row("History of a default create", "history", "KB", 150),
+    ]
+
+
+async def _commands(stack: Stack, floor: Floor, name: str) -> dict[str, float]:
+    cloud, found = stack.cloud, {}
+    subscription, file = await cloud.subscription(profile="uniform"), cloud.directory / "cluster.json"
+    file.write_text(json.dumps(manifest(name, subscription)))
+
+    async def trueup(*arguments: object) -> float:
+        return await timed(sys.executable, "-m", "trueup", *arguments, env=stack.env)
+
+    found["create"] = await trueup("apply", "-f", file, "--yes")
+    log = await cloud.requests(subscription)
+    writes = [call for call in log if call["method"] in WRITES]
+    found["writes"], found["reads"] = len(writes), len(log) - len(writes)
+    # From the first write to the last read: Temporal's hops, and every request's own time too.
+    found["overhead"] = (log[-1]["time"] - writes[0]["time"] - floor.create()) / levels() * 1000
+    found["history"] = await _history_bytes(stack, name) / 1000
+    found["plan"] = await trueup("plan", "-f", file, "--detailed-exitcode")
+    found["delete"] = await trueup("delete", name, "--yes")
+    await _require_left(stack, subscription, 0)
+
+    await cloud.make_group(subscription, name)
+    found["create inside"] = await trueup("apply", "-f", file, "--yes")
+    found["delete each"] = await trueup("delete", name, "--yes")
+    await _require_left(stack, subscription, 1)
+    return found
+
+
+async def _history_bytes(stack: Stack, name: str) -> int:
+    latest = await stack.temporal.get_workflow_handle(f"cluster/{name}").describe()
+    create = await stack.temporal.get_workflow_handle(latest.id, run_id=latest.raw_info.first_run_id).describe()
+    return create.raw_info.history_size_bytes
+
+
+async def _require_left(stack: Stack, subscription: str, count: int) -> None:
+    if len(left := await stack.cloud.resources(subscription)) != count:
+        raise RuntimeError(f"the delete left {list(left)}")
+
+
+async def recorded() -> list[Row]:
+    """From the client's request until it knows that it is done."""
+    async with running_stack(on_disk=True) as stack:
+        floor, subscription = (
+            await Floor.of(stack.cloud, "recorded"),
+            await stack.cloud.subscription(profile="recorded"),
+        )
+        started = time.monotonic()
+        await stack.client.apply(manifest("prod", subscription))
+        created = time.monotonic()
+        await stack.client.delete("prod")
+        deleted = time.monotonic()
+        await _require_left(stack, subscription, 0)
+    return [
+        Row("recorded, trueup: create", created - started, "s", 1.1 * floor.create(), floor.create()),
+        Row("recorded, trueup: delete", deleted - created, "s", 1.1 * floor.delete_group(), floor.delete_group()),
+    ]

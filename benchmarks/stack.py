@@ -1,0 +1,185 @@
+"""Temporal, the simulator and workers, each a process of its own so that its CPU and memory can be told apart."""
+
+import asyncio
+import json
+import os
+import ssl
+import sys
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from uuid import uuid4
+
+import psutil
+from aiohttp import ClientSession, TCPConnector
+from temporalio.client import Client as Temporal
+from temporalio.client import WorkflowHistoryEventFilterType
+
+from trueup.connection import connect
+from trueup.local.dev import temporal_settings
+from trueup.local.temporal import embedded
+from trueup.model.base import Json
+from trueup.sim.server import Simulator
+from trueup.starter import Client
+
+ROOT = Path(__file__).parents[1]
+WRITES = ("PUT", "PATCH", "DELETE")
+_CLOSE_EVENT = WorkflowHistoryEventFilterType.CLOSE_EVENT
+
+
+def manifest(name: str, subscription: str, interval: str = "1h") -> Json:
+    """The default cluster: 11 resources."""
+    spec = {"subscriptionId": subscription, "location": "westeurope", "reconcile": {"interval": interval}}
+    return {"apiVersion": "trueup/v1", "kind": "AzureCluster", "metadata": {"name": name}, "spec": spec}
+
+
+def cpu_seconds(process: psutil.Process) -> float:
+    return float(sum(process.cpu_times()[:2]))
+
+
+def is_throttled(call: Json) -> bool:
+    return call["code"] in ("SubscriptionRequestsThrottled", "TooManyRequests")
+
+
+async def timed(*command: object, env: dict[str, str], cwd: Path = ROOT) -> float:
+    """Seconds from the start of a process to its end, which must be a success."""
+    started = time.monotonic()
+    process = await asyncio.create_subprocess_exec(
+        *map(str, command), env=env, cwd=cwd, stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.STDOUT
+    )
+    try:
+        output, _ = await process.communicate()
+    finally:
+        if process.returncode is None:
+            process.kill()
+    if process.returncode:
+        raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{output.decode()[-3000:]}")
+    return time.monotonic() - started
+
+
+@asynccontextmanager
+async def _module(*arguments: str, env: dict[str, str] | None = None) -> AsyncIterator[asyncio.subprocess.Process]:
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-m", *arguments, env=env, cwd=ROOT, stdout=asyncio.subprocess.PIPE
+    )
+    try:
+        yield process
+    finally:
+        if process.returncode is None:
+            process.kill()
+        await process.wait()
+
+
+@dataclass
+class Cloud:
+    """The simulator, as seen by its controls and by someone other than trueup."""
+
+    settings: dict[str, str]
+    http: ClientSession
+    directory: Path
+
+    async def call(self, method: str, path: str, body: Json | None = None, **query: str) -> Any:
+        async with self.http.request(method, path, json=body, params=query) as response:
+            return await response.json(content_type=None)
+
+    async def subscription(self, **settings: object) -> str:
+        """A new one, which shares nothing with the others."""
+        await self.configure(subscription := str(uuid4()), **settings)
+        return subscription
+
+    async def configure(self, subscription: str, **settings: object) -> None:
+        await self.call("PATCH", f"/_sim/subscriptions/{subscription}", settings)
+
+    async def make_group(self, subscription: str, name: str) -> None:
+        path = f"/subscriptions/{subscription}/resourceGroups/{name}?api-version=2025-04-01"
+        await self.call("PUT", path, {"location": "westeurope"})
+
+    async def resources(self, scope: str) -> dict[str, Json]:
+        found: dict[str, Json] = await self.call("GET", "/_sim/resources", scope=scope)
+        return found
+
+    async def requests(self, scope: str) -> list[Json]:
+        """Those of the tool under test, since the last call."""
+        log = await self.call("GET", "/_sim/requests", scope=scope)
+        await self.call("DELETE", "/_sim/requests", scope=scope)
+        return [call for call in log if call["userAgent"] != "someone-else"]
+
+
+@asynccontextmanager
+async def simulated_cloud() -> AsyncIterator[Cloud]:
+    async with AsyncExitStack() as exits:
+        directory = Path(exits.enter_context(TemporaryDirectory()))
+        process = await exits.enter_async_context(_module(__name__, str(directory)))
+        assert process.stdout
+        settings = json.loads(await process.stdout.readline())
+        trust = TCPConnector(ssl=ssl.create_default_context(cafile=settings["SSL_CERT_FILE"]))
+        session = ClientSession(settings["TRUEUP_AZURE_ENDPOINT"], connector=trust, raise_for_status=True)
+        cloud = Cloud(settings, await exits.enter_async_context(session), directory)
+        token = (await cloud.call("POST", "/_sim/token", {}))["accessToken"]
+        session.headers.update({"Authorization": f"Bearer {token}", "User-Agent": "someone-else"})
+        yield cloud
+
+
+@dataclass
+class Stack:
+    cloud: Cloud
+    env: dict[str, str]
+    client: Client
+    temporal: Temporal
+    server: psutil.Process
+    workers: list[psutil.Process]
+
+    async def outcome(self, name: str) -> float:
+        """Waits for a create without polling, which would load what is measured. Gives the time at which it ended."""
+        handle = self.temporal.get_workflow_handle(f"cluster/{name}")
+        run = await handle.describe()
+        while run.workflow_type == "CreateCluster":
+            this_run = self.temporal.get_workflow_handle(handle.id, run_id=run.run_id)
+            closing = this_run.fetch_history_events(wait_new_event=True, event_filter_type=_CLOSE_EVENT)
+            [event] = [event async for event in closing]
+            if not event.HasField("workflow_execution_continued_as_new_event_attributes"):
+                raise RuntimeError(f"the create of {name} failed: {event}")
+            run = await handle.describe()
+        return run.start_time.timestamp()
+
+    async def start(self, cluster: Json) -> None:
+        """As `temporal workflow start` would."""
+        workflow_id = f"cluster/{cluster['metadata']['name']}"
+        await self.temporal.start_workflow("CreateCluster", cluster, id=workflow_id, task_queue="trueup")
+
+
+@asynccontextmanager
+async def running_stack(*, workers: int = 1, on_disk: bool = False) -> AsyncIterator[Stack]:
+    """`on_disk` is as `trueup dev` runs it. Otherwise Temporal keeps its database in memory."""
+    async with AsyncExitStack() as exits:
+        cloud = await exits.enter_async_context(simulated_cloud())
+        temporal = await exits.enter_async_context(embedded(cloud.directory / "temporal.db" if on_disk else None))
+        env = cloud.settings | temporal_settings(temporal) | {"TEMPORAL_CONFIG_FILE": os.devnull}
+        port = temporal.address.rpartition(":")[2]
+        [*_, server] = [child for child in psutil.Process().children(recursive=True) if _serves(child, port)]
+        started = [await exits.enter_async_context(_module("trueup.worker", env=env)) for _ in range(workers)]
+        client = await Client.connect(env, patience=60)
+        stack = Stack(cloud, env, client, await connect(env), server, [psutil.Process(each.pid) for each in started])
+        # A worker imports a cloud's SDK and gets its token at first use. One that has been running has both.
+        await asyncio.gather(*(client.plan(manifest("warm-up", str(uuid4()))) for _ in range(4 * workers)))
+        yield stack
+
+
+def _serves(process: psutil.Process, port: str) -> bool:
+    with suppress(psutil.Error):
+        return process.name() != "sh" and port in process.cmdline()
+    return False
+
+
+async def _simulate(directory: Path) -> None:
+    async with Simulator(directory) as simulator:
+        print(json.dumps(simulator.env), flush=True)
+        await asyncio.Event().wait()
+
+
+if __name__ == "__main__":
+    asyncio.run(_simulate(Path(sys.argv[1])))
