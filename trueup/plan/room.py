@@ -37,7 +37,8 @@ def make_room(
             record, fields = ours[user], draft.observed[user].fields
             paths = [path for path, value in fields.items() if mentions(value, draft.observed[key].id)]
             if user in wanted and record.parent != key and draft.traits(record).detachable.issuperset(paths):
-                if paths:
+                # After a write that failed it shows the new references and still holds the old, until written again.
+                if paths or draft.observed[user].health != "ready":
                     room.detached.setdefault(user, []).extend(paths)
             elif user in wanted or user in leaving:
                 room.early.add(user)
