@@ -21,6 +21,8 @@ def obstacles(
             yield from _held_priorities(resource, observed[resource.key], records[resource.key])
         if resource.kind == "vnet" and resource.key in observed:
             yield from _stranded_subnets(resource, observed[resource.key], ours)
+        if resource.kind == "natGateway":
+            yield from _addresses_elsewhere(resource, resources, observed, ours)
     for vnet in resources:
         if vnet.kind == "vnet" and vnet.key in observed:
             subnets = [r for r in owned if r.kind == "subnet" and r.parent == vnet.key]
@@ -31,6 +33,20 @@ def _wrong_region(owner: Owner, resource: Resource, live: Observed) -> Iterator[
     region = str(live.body.get("location") or "global").replace(" ", "").lower()
     if resource.kind != "resourceGroup" and region not in ("global", owner.scope["location"]):
         yield f"{resource.label} is in {region}, and the cluster is in {owner.scope['location']} ({resource.id})"
+
+
+def _addresses_elsewhere(
+    gateway: Resource, resources: Sequence[Resource], observed: Mapping[str, Observed], ours: set[str]
+) -> Iterator[str]:
+    """Azure would refuse only after the gateway or its IP had been deleted to make room for the new one."""
+    zones = gateway.fields.get("zones") or []
+    for ip in resources if zones else ():
+        if ip.kind == "publicIP" and ip.key in gateway.needs:
+            has = ip.fields.get("zones") if ip.id.lower() in ours else None
+            if has is None and ip.key in observed:
+                has = observed[ip.key].fields["zones"] or []
+            if has is not None and zones[0] not in has:
+                yield f"{gateway.label} is in zone {zones[0]} and needs a public IP in that zone. {ip.label} is not"
 
 
 def _held_priorities(group: Resource, live: Observed, record: Record) -> Iterator[str]:
