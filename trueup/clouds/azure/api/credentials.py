@@ -1,4 +1,5 @@
 import asyncio
+import logging
 import os
 import time
 from typing import Any
@@ -18,6 +19,10 @@ _REMEDY = (
     "Give the worker AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET, a workload or managed identity, "
     "or an `az login`"
 )
+
+
+# It would repeat the token service's words uncensored. `refusal` reports them.
+logging.getLogger("azure.identity").setLevel(logging.ERROR)
 
 
 class Credential:

@@ -1,0 +1,107 @@
+"""Promise 8: planted secrets reach no history, log or status, not even when something goes wrong with them."""
+
+import logging
+import re
+from contextlib import asynccontextmanager, suppress
+from uuid import uuid4
+
+import pytest
+from temporalio.client import WorkflowFailureError
+
+from tests.rig.stack import PATIENCE
+from trueup import worker
+from trueup.model.errors import TrueupError
+from trueup.starter import Client
+
+TOKEN = rb"eyJ[\w-]{10,}\.eyJ[\w-]{10,}\."  # any JSON web token
+
+
+class Onlooker:
+    """Collects all that an operator with access to Temporal and the logs could read."""
+
+    def __init__(self, tenant, client, caplog):
+        self.tenant, self.client, self.caplog = tenant, client, caplog
+        self.said = []
+        self._runs = []
+
+    async def hear(self, request):
+        try:
+            self.said.append(repr(await request))
+        except (TrueupError, WorkflowFailureError) as error:
+            self.said.append(f"{error} {error.__cause__}")
+        with suppress(TrueupError):
+            self.said += [repr(await ask(self.tenant.name)) for ask in (self.client.status, self.client.events)]
+            description = (await self.tenant.workflow.describe()).raw_description
+            self.said.append(description.SerializeToString().decode("latin-1"))  # with pending activities' heartbeats
+            self._runs.append(description.workflow_execution_info.execution.run_id)
+
+    async def everything(self):
+        histories, temporal = {}, self.tenant.stack.temporal
+        while self._runs:
+            if (run := self._runs.pop()) and run not in histories:
+                history = await temporal.get_workflow_handle(self.tenant.workflow.id, run_id=run).fetch_history()
+                histories[run] = b"".join(event.SerializeToString() for event in history.events)
+                start = history.events[0].workflow_execution_started_event_attributes
+                self._runs.append(start.continued_execution_run_id)
+        return {
+            "history": b"".join(histories.values()),
+            "log": self.caplog.text.encode(),
+            "status": "".join(self.said).encode(),
+        }
+
+
+@asynccontextmanager
+async def watched(tenant, caplog, **settings):
+    """A worker of its own, logging at its most verbose."""
+    caplog.set_level(logging.DEBUG)
+    settings = tenant.stack.settings | {"TRUEUP_TASK_QUEUE": tenant.name} | settings
+    async with worker.running(settings):
+        yield Onlooker(tenant, await Client.connect(settings, patience=PATIENCE), caplog)
+
+
+def assert_absent(secret, places):
+    assert all(places.values())
+    assert not [place for place, text in places.items() if re.search(secret, text)]
+
+
+async def test_a_whole_life_shows_neither_the_client_secret_nor_a_token(tenant, caplog):
+    async with watched(tenant, caplog) as onlooker:
+        client = onlooker.client
+        await tenant.fault("PUT", "/natGateways/", when="drop", times=2)
+        await tenant.fault("PUT", "/loadBalancers/", status=401, code="InvalidAuthenticationToken", times=1)
+        await onlooker.hear(client.apply(tenant.manifest()))
+        await tenant.deny("/networkSecurityGroups/")
+        await onlooker.hear(client.apply(tenant.manifest(sshSources=["198.51.100.7/32"])))
+        await onlooker.hear(client.plan(tenant.manifest()))
+        await onlooker.hear(client.delete(tenant.name))
+        places = await onlooker.everything()
+
+    assert b"RequestDisallowedByPolicy" in places["history"]
+    assert re.search(TOKEN, (await tenant.stack.control("POST", "token", {}))["accessToken"].encode())
+    assert_absent(TOKEN, places)
+    assert_absent(tenant.stack.settings["AZURE_CLIENT_SECRET"].encode(), places)
+
+
+@pytest.mark.parametrize("echoed", [False, True], ids=["refused", "refused and repeated back"])
+async def test_a_refused_secret_is_not_shown(tenant, caplog, echoed):
+    secret, directory = f"planted-{uuid4()}", {"AZURE_TENANT_ID": tenant.subscription} if echoed else {}
+    await tenant.fault("POST", "/token", status=401, code="invalid_client", message=f"{secret} is not valid")
+
+    async with watched(tenant, caplog, AZURE_CLIENT_SECRET=secret, **directory) as onlooker:
+        await onlooker.hear(onlooker.client.apply(tenant.manifest()))
+        places = await onlooker.everything()
+
+    assert b"no usable Azure credentials" in places["history"]
+    assert_absent(secret.encode(), places)
+
+
+async def test_a_secret_pasted_into_a_manifest_is_refused_before_it_is_sent(tenant, caplog):
+    secret = f"planted-{uuid4()}"
+
+    async with watched(tenant, caplog) as onlooker:
+        await onlooker.hear(onlooker.client.apply(tenant.manifest()))
+        await onlooker.hear(onlooker.client.apply(tenant.manifest(clientSecret=secret)))
+        places = await onlooker.everything()
+
+    assert b"clientSecret" in places["status"]
+    assert_absent(secret.encode(), places)
