@@ -43,7 +43,7 @@ COMMANDS: dict[str, list[Callable[..., object]]] = {
         changing.forget,
     ],
     "Look": [looking.status, looking.list_, looking.events, looking.outputs, looking.wait],
-    "Offline": [offline.validate, completion],
+    "Offline": [offline.init, offline.schema, offline.validate, offline.convert, offline.graph, completion],
 }
 for title, commands in COMMANDS.items():
     group = Group.create_ordered(title)

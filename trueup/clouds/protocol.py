@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from contextlib import AbstractAsyncContextManager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
 from trueup.clouds.accounts import Accounts
@@ -62,6 +62,16 @@ class Cloud(Protocol):
 
 
 @dataclass(frozen=True)
+class Deployed(Generic[M]):
+    """A running cluster, for writing another tool's configuration."""
+
+    manifest: M
+    resources: list[Resource]
+    records: Mapping[str, Record]
+    outputs: Json
+
+
+@dataclass(frozen=True)
 class Provider(Generic[M]):
     """A cloud's pure half, and the way to its other half. Importing one imports no SDK."""
 
@@ -78,5 +88,13 @@ class Provider(Generic[M]):
     connect: Callable[[Settings], Cloud]
     # From this cloud's Cluster API kind, which `registry.IMPORTED` names.
     importer: Importer | None = None
+    # The fields of `spec` that `complete` can add, which editors must not demand.
+    supplied: Set[str] = frozenset()
+    # The `spec:` of the manifest that `trueup init` prints.
+    starter: str = ""
+    # The same cluster, with the default names and ranges that its graph would use stated.
+    explicit: Callable[[M], M] = lambda manifest: manifest
+    # By name, the forms of `trueup outputs --format` that only this cloud has.
+    exports: Mapping[str, Callable[[Deployed[M]], str]] = field(default_factory=dict)
     # For the worker's allow-list. None where credentials reach one account only.
     accounts: Accounts | None = None

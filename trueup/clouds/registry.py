@@ -7,10 +7,12 @@ from typing import Any
 
 from trueup.clouds.protocol import Cloud, Provider, Settings
 from trueup.manifest import cluster_api
+from trueup.manifest.json_schema import json_schema
 from trueup.manifest.reader import Document
 from trueup.manifest.schema import API_VERSION, MAX_RESOURCES, Manifest
 from trueup.manifest.validation import suggestion, validate
 from trueup.manifest.variables import Variables
+from trueup.model.base import Json
 from trueup.model.errors import InvalidManifest, Problem
 
 PROVIDERS = {
@@ -30,6 +32,11 @@ def provider(kind: object) -> Provider[Any]:
         raise InvalidManifest([Problem(("kind",), f"{what}. {suggestion(str(kind or ''), list(PROVIDERS))}")])
     found: Provider[Any] = import_module(PROVIDERS[kind]).PROVIDER
     return found
+
+
+def schema_of(kind: str) -> Json:
+    cloud = provider(kind)
+    return json_schema(cloud.schema, cloud.supplied)
 
 
 @dataclass(frozen=True)
@@ -77,7 +84,8 @@ def _imported(document: Document, others: list[Document], settings: Settings | N
         moved = [Problem(conversion.origin(problem.path, document), problem.message) for problem in error.problems]
         raise InvalidManifest(list(dict.fromkeys(moved))) from None
     unused = [other for other in others if other is not cluster]
-    return Reading(manifest, [*conversion.warnings, *cluster_api.ignored(unused)])
+    running = cluster_api.still_running(document, cluster) if source.exported else []
+    return Reading(manifest, [*conversion.warnings, *running, *cluster_api.ignored(unused)])
 
 
 def _checked(document: object, settings: Settings) -> Manifest:

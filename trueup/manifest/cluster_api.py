@@ -15,6 +15,8 @@ from trueup.model.errors import FieldPath, InvalidManifest, Problem
 
 INFRASTRUCTURE = "infrastructure.cluster.x-k8s.io"
 CORE = "cluster.x-k8s.io"
+MANAGED_BY = "cluster.x-k8s.io/managed-by"
+PAUSED = "cluster.x-k8s.io/paused"
 NAME_LABEL = "cluster.x-k8s.io/cluster-name"
 
 
@@ -50,6 +52,11 @@ class Conversion:
 
 
 Importer = Callable[[Source], Conversion]
+
+
+def stated(**fields: Any) -> Json:
+    """Those that hold something. `False` does."""
+    return {name: value for name, value in fields.items() if value not in (None, "", [], {})}
 
 
 def group_of(document: Document) -> str:
@@ -134,6 +141,14 @@ def source(document: Document, cluster: Document | None, variables: Variables, r
         raise InvalidManifest([(cluster or document).place(Problem(port_path, "must be from 1 to 65535"))]) from None
     stamps = [("metadata", "uid"), ("metadata", "resourceVersion"), ("metadata", "finalizers"), ("status",)]
     return Source(str(name), str(cluster_name or name), spec, port, exported=any(map(document.at, stamps)))
+
+
+def still_running(document: Document, cluster: Document | None) -> list[str]:
+    """For an export: a warning, unless it shows that Cluster API has let go."""
+    annotated = [document.at(("metadata", "annotations", name)) is not None for name in (PAUSED, MANAGED_BY)]
+    if any(annotated) or (cluster and str(cluster.at(("spec", "paused"))).lower() == "true"):
+        return []
+    return ["nothing here says that the Cluster is paused. Pause it before adopting, or two controllers will write"]
 
 
 def _owner(document: Document) -> Any:

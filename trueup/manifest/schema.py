@@ -170,6 +170,31 @@ class Manifest(Section):
         """Only what the user stated, in its normal spelling."""
         return self.model_dump(mode="json", exclude_unset=True)
 
+    def in_full(self) -> Json:
+        """With every default that the schema holds."""
+        return _in_full(self)
+
+
+def reading_order(field: str) -> int:
+    """A sort key: what a thing is first, and the options that everything has last."""
+    if field in ("name", "resource_id", "role"):
+        return 0
+    return 2 if field in ResourceOptions.model_fields or field in Spec.model_fields else 1
+
+
+def _in_full(section: Section) -> Json:
+    fields = {}
+    for name, field in sorted(type(section).model_fields.items(), key=lambda item: reading_order(item[0])):
+        value = getattr(section, name)
+        if isinstance(value, Section):
+            value = _in_full(value) if getattr(value, "enabled", True) else False
+        elif isinstance(value, list):
+            value = [_in_full(item) if isinstance(item, Section) else item for item in value]
+        empty = value is None or (value in ([], {}) and field.default_factory is not None)
+        if not empty and name != "enabled":
+            fields[field.alias or name] = value
+    return fields
+
 
 def repeats(items: Iterable[tuple[FieldPath, object]], message: str) -> Iterator[Problem]:
     """A problem at each path whose value an earlier one has too. `{}` in the message stands for the value."""

@@ -4,19 +4,20 @@ from collections.abc import Callable
 from typing import Any, Self
 from uuid import uuid4
 
-from trueup.clouds.protocol import Settings
-from trueup.clouds.registry import parse, read
+from trueup.clouds.protocol import Deployed, Settings
+from trueup.clouds.registry import parse, provider, read
 from trueup.connection import connect, task_queue
 from trueup.courier import Courier
 from trueup.fleet import Fleet
 from trueup.manifest.reader import Document
 from trueup.model import contracts
 from trueup.model.base import Json
-from trueup.model.errors import TrueupError, UnknownCluster
+from trueup.model.errors import Refused, TrueupError, UnknownCluster
 from trueup.model.listing import Listing
 from trueup.model.plan import Preview
 from trueup.model.request import Outcome, Request, Verb
 from trueup.model.status import Event, Phase, Status
+from trueup.starter.exports import shell_lines
 from trueup.starter.files import Loaded
 
 Watcher = Callable[[Status], None]
@@ -112,6 +113,22 @@ class Client:
 
     async def status(self, name: str) -> Status:
         return (await self._courier.progress(name)).status
+
+    async def export(self, name: str, format: str) -> str:
+        """The outputs as `env`, or in a form of the cluster's cloud: `capz` or `azure-json` for Azure."""
+        outputs = (await self.status(name)).outputs
+        ledger = await self._courier.ledger(name)
+        if ledger is None or ledger.desired is None:
+            raise Refused(f"cluster {name} has no outputs, since no apply has finished. See `trueup status {name}`")
+        if format == "env":
+            return shell_lines(outputs)
+        cloud = provider(ledger.owner.kind)
+        if format not in cloud.exports:
+            forms = ", ".join(["env", *cloud.exports])
+            raise Refused(f"a cluster of kind {ledger.owner.kind} has no format {format}. Use one of: {forms}")
+        manifest = cloud.schema.model_validate(ledger.desired.manifest)
+        graph = cloud.graph(manifest, {key for key, record in ledger.inventory.items() if not record.owned})
+        return cloud.exports[format](Deployed(manifest, graph.resources, ledger.inventory, outputs))
 
     async def events(self, name: str) -> builtins.list[Event]:
         answer = await self._courier.ask(name, "events")

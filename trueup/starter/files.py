@@ -5,7 +5,7 @@ from typing import Any
 
 from trueup.clouds.protocol import Settings
 from trueup.clouds.registry import Reading, read
-from trueup.manifest.reader import MAX_BYTES, decode, read_documents
+from trueup.manifest.reader import MAX_BYTES, Document, decode, read_documents
 from trueup.model.errors import InvalidManifest, Problem, Refused
 
 
@@ -28,12 +28,16 @@ class Loaded(dict[str, Any]):
         self.warnings = reading.warnings
 
 
-def read_file(path: str | os.PathLike[str], settings: Settings, assumed: Settings | None = None) -> Reading:
+def documents_in(path: str | os.PathLike[str]) -> list[Document]:
     text, source = read_text(path)
     documents = read_documents(text, source)
     if not documents:
         raise InvalidManifest([Problem((), "the file is empty. `trueup init` prints a manifest to start from", source)])
-    return read(documents, settings, assumed=assumed)
+    return documents
+
+
+def read_file(path: str | os.PathLike[str], settings: Settings, assumed: Settings | None = None) -> Reading:
+    return read(documents_in(path), settings, assumed=assumed)
 
 
 def load(path: str | os.PathLike[str], settings: Settings | None = None) -> Loaded:

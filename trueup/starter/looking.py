@@ -2,7 +2,7 @@
 
 import json
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -64,9 +64,22 @@ async def events(name: Name, /, *, options: Remote = Remote()) -> None:
     options.emit([event.to_json() for event in found], display.plain(lines))
 
 
-async def outputs(name: Name, /, *, options: Remote = Remote()) -> None:
-    """Show a cluster's endpoint, addresses and ids."""
+async def outputs(
+    name: Name, /, *, format: Literal["capz", "azure-json", "env"] | None = None, options: Remote = Remote()
+) -> None:
+    """Show a cluster's endpoint, addresses and ids.
+
+    Parameters
+    ----------
+    format
+        An externally managed AzureCluster for CAPZ, the cloud controller's azure.json, or a shell's NAME=value lines.
+    """
+    if format and options.json and format != "azure-json":
+        raise Refused(f"--format {format} is not JSON. Leave out -o json")
     async with options.client() as client:
+        if format:
+            print(await client.export(name, format), end="")
+            return
         found = (await client.status(name)).outputs
     lines = (f"{key}: {value if isinstance(value, str) else json.dumps(value)}" for key, value in found.items())
     options.emit(found, display.plain("\n".join(lines)))

@@ -1,23 +1,112 @@
 """Commands that need neither Temporal nor a cloud."""
 
+import json
 import os
+import sys
+from typing import Annotated, Any, Literal
 
-from trueup.clouds.registry import provider
-from trueup.starter.display import plain
-from trueup.starter.files import read_file
+from cyclopts import Parameter
+
+from trueup.clouds.registry import PROVIDERS, Reading, provider, read, schema_of
+from trueup.manifest.json_schema import any_of
+from trueup.manifest.schema import API_VERSION, Metadata
+from trueup.manifest.validation import suggestion
+from trueup.manifest.validation import validate as checked
+from trueup.manifest.writer import to_yaml
+from trueup.model.base import Json
+from trueup.model.errors import Refused
+from trueup.model.resource import Graph
+from trueup.starter.display import err, plain
+from trueup.starter.files import documents_in, read_file
 from trueup.starter.options import File, Output
+from trueup.starter.picture import Picture
+
+Cloud = Annotated[str, Parameter(name=["--cloud", "--kind"], help="azure or outscale.")]
 
 # Offline, the account that a manifest leaves to the environment makes no difference.
 _ANY_ACCOUNT = {"AZURE_SUBSCRIPTION_ID": "00000000-0000-0000-0000-000000000000"}
+_ANOTHER_ACCOUNT = {"AZURE_SUBSCRIPTION_ID": "11111111-1111-1111-1111-111111111111"}
+
+
+def _kind(cloud: str) -> str:
+    kinds = {kind.lower().removesuffix("cluster"): kind for kind in PROVIDERS}
+    if (kind := kinds.get(cloud.lower().removesuffix("cluster"))) is None:
+        raise Refused(f"--cloud: unknown cloud. {suggestion(cloud, list(kinds))}")
+    return kind
+
+
+def _read(file: str, options: Output) -> tuple[Reading, Graph, list[str]]:
+    options.enter()
+    reading = read_file(file, os.environ, _ANY_ACCOUNT)
+    graph = provider(reading.manifest.kind).graph(reading.manifest, None)
+    return reading, graph, [*reading.warnings, *graph.warnings]
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        err.print(plain(f"warning: {warning}", "yellow"))
+
+
+def init(name: str = "prod", /, *, cloud: Cloud = "azure") -> None:
+    """Print a manifest to start from.
+
+    Parameters
+    ----------
+    name
+        The cluster's name.
+    """
+    kind = _kind(cloud)
+    head = {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": checked(Metadata, {"name": name}).name}}
+    print("# For completion in an editor: trueup schema > trueup.schema.json")
+    print("# yaml-language-server: $schema=trueup.schema.json")
+    print(to_yaml(head) + provider(kind).starter, end="")
+
+
+def schema(*, cloud: Cloud | None = None) -> None:
+    """Print the JSON Schema of manifests, for an editor. Default: for every cloud."""
+    schemas = {kind: schema_of(kind) for kind in ([_kind(cloud)] if cloud else PROVIDERS)}
+    print(json.dumps(next(iter(schemas.values())) if len(schemas) == 1 else any_of(schemas), indent=2))
 
 
 def validate(*, file: File, options: Output = Output()) -> None:
     """Check a manifest, without Temporal or a cloud."""
-    options.enter()
-    reading = read_file(file, os.environ, _ANY_ACCOUNT)
-    manifest = reading.manifest
-    graph = provider(manifest.kind).graph(manifest, None)
-    name, count = manifest.metadata.name, len(graph.resources)
-    warnings = [*reading.warnings, *graph.warnings]
+    reading, graph, warnings = _read(file, options)
+    name, count = reading.manifest.metadata.name, len(graph.resources)
     lines = [*(f"warning: {warning}" for warning in warnings), f"{name} is valid: {count} resources"]
     options.emit({"name": name, "valid": True, "resources": count, "warnings": warnings}, plain("\n".join(lines)))
+
+
+def convert(*, file: File, options: Output = Output()) -> None:
+    """Print a manifest, trueup's or Cluster API's, as trueup/v1 with every default written out."""
+    options.enter()
+    documents = documents_in(file)
+    readings = [read(documents, os.environ, assumed=account) for account in (_ANY_ACCOUNT, _ANOTHER_ACCOUNT)]
+    manifest, cloud = readings[0].manifest, provider(readings[0].manifest.kind)
+    _warn([*readings[0].warnings, *cloud.graph(manifest, None).warnings])
+    # What follows from an account that nobody has named is left for the client to fill in.
+    explicit = _shared(*(cloud.explicit(reading.manifest).in_full() for reading in readings))
+    sys.stdout.write(json.dumps(explicit, indent=2) + "\n" if options.json else to_yaml(explicit))
+
+
+def _shared(one: Any, other: Any) -> Any:
+    if isinstance(one, dict):
+        shared: Json = {key: _shared(value, other.get(key)) for key, value in one.items()}
+        return {key: value for key, value in shared.items() if value is not None}
+    if isinstance(one, list):
+        return list(map(_shared, one, other))
+    return one if one == other else None
+
+
+def graph(*, file: File, format: Literal["mermaid", "svg", "html"] = "mermaid", options: Output = Output()) -> None:
+    """Draw a manifest's resources, marking which are owned and which external.
+
+    Parameters
+    ----------
+    format
+        svg and html are one file each, and load nothing else.
+    """
+    reading, found, warnings = _read(file, options)
+    _warn(warnings)
+    picture = Picture(reading.manifest.metadata.name, found.resources, provider(reading.manifest.kind).kinds)
+    draw = {"mermaid": picture.mermaid, "svg": picture.svg, "html": picture.html}[format]
+    sys.stdout.write(json.dumps(picture.to_json(), indent=2) + "\n" if options.json else draw())

@@ -1,10 +1,15 @@
+from trueup.clouds.azure.capz.exporter import externally_managed
+from trueup.clouds.azure.controller_config import controller_config
+from trueup.clouds.azure.explicit import explicit
 from trueup.clouds.azure.graph import graph
 from trueup.clouds.azure.kinds import KINDS
 from trueup.clouds.azure.obstacles import obstacles
 from trueup.clouds.azure.problems import problems
 from trueup.clouds.azure.schema import AzureCluster
+from trueup.clouds.azure.starter import STARTER
 from trueup.clouds.azure.subscriptions import SUBSCRIPTIONS
 from trueup.clouds.protocol import Cloud, Provider, Settings
+from trueup.manifest.cluster_api import Conversion, Source
 from trueup.model.base import Json
 from trueup.model.errors import InvalidManifest, Problem
 
@@ -21,6 +26,12 @@ def _complete(document: Json, settings: Settings) -> Json:
     raise InvalidManifest([Problem(("spec", "subscriptionId"), f"is required. {remedy}")])
 
 
+def _import(source: Source) -> Conversion:
+    from trueup.clouds.azure.capz.importer import convert  # its many models would slow every `validate` down
+
+    return convert(source)
+
+
 def _connect(settings: Settings) -> Cloud:
     from trueup.clouds.azure.api.cloud import Azure  # the SDK is slow to import, and only a worker needs it
 
@@ -35,5 +46,10 @@ PROVIDER = Provider(
     graph=graph,
     obstacles=obstacles,
     connect=_connect,
+    importer=_import,
+    supplied={"subscriptionId"},
+    starter=STARTER,
+    explicit=explicit,
+    exports={"capz": externally_managed, "azure-json": controller_config},
     accounts=SUBSCRIPTIONS,
 )

@@ -1,0 +1,1 @@
+"""Cluster API Provider Azure (CAPZ): its `AzureCluster` in, and one for it to run machines on out."""

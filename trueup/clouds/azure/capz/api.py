@@ -1,0 +1,196 @@
+"""The fields of CAPZ's `AzureCluster`. Their values are checked once they are in a `trueup/v1` manifest."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from trueup.manifest.schema import Number, Port, Section, Text, any_case
+
+Tags = dict[str, Text | None]
+
+
+class Part(Section):
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_text_is_unset(cls, data: Any) -> Any:
+        """Go writes `name: ""` for a name that nobody gave."""
+        return {key: None if value == "" else value for key, value in data.items()} if isinstance(data, dict) else data
+
+
+class Named(Part):
+    name: Text = ""
+
+
+class Identified(Named):
+    id: Text = ""  # CAPZ writes it back, and finds a resource by its name alone
+
+
+class IPTag(Part):
+    type: Text
+    tag: Text
+
+
+class PublicIP(Named):
+    dns_name: Text = ""
+    ip_tags: list[IPTag] = Field(default_factory=list)
+
+
+class SecurityRule(Part):
+    name: Text
+    description: Text | None = None
+    protocol: Text
+    direction: Text = "Inbound"
+    priority: Number
+    source: Text = ""
+    sources: list[Text] = Field(default_factory=list)
+    source_ports: Text = "*"
+    destination: Text = "*"
+    destination_ports: Text = "*"
+    action: Text = "Allow"
+
+
+class SecurityGroup(Identified):
+    security_rules: list[SecurityRule] = Field(default_factory=list)
+    tags: Tags = Field(default_factory=dict)
+
+
+class NatGateway(Identified):
+    ip: PublicIP = Field(default_factory=PublicIP)
+    zones: list[Text] | None = None
+
+
+class ServiceEndpoint(Part):
+    service: Text
+    locations: list[Text] | None = None
+
+
+class Connection(Named):
+    target: Text = Field(alias="privateLinkServiceID")
+    group_ids: list[Text] = Field(default_factory=list, alias="groupIDs")
+    request_message: Text | None = None
+
+
+class PrivateEndpoint(Named):
+    location: Text = ""
+    private_link_service_connections: list[Connection] = Field(default_factory=list)
+    custom_network_interface_name: Text | None = None
+    private_ips: list[Text] = Field(default_factory=list, alias="privateIPAddresses")
+    application_security_groups: list[Text] = Field(default_factory=list)
+    manual_approval: bool = False
+
+
+Role = Annotated[
+    Literal["control-plane", "node", "cluster", "bastion"], any_case("control-plane", "node", "cluster", "bastion")
+]
+
+
+class Subnet(Identified):
+    role: Role
+    cidr_blocks: list[Text] = Field(default_factory=list)
+    security_group: SecurityGroup = Field(default_factory=SecurityGroup)
+    route_table: Identified = Field(default_factory=Identified)
+    nat_gateway: NatGateway = Field(default_factory=NatGateway)
+    service_endpoints: list[ServiceEndpoint] = Field(default_factory=list)
+    private_endpoints: list[PrivateEndpoint] = Field(default_factory=list)
+
+    @property
+    def has_ipv6(self) -> bool:
+        return any(":" in cidr for cidr in self.cidr_blocks)
+
+
+class BastionSubnet(Subnet):
+    role: Role = "bastion"
+
+
+class PeeringProperties(Part):
+    allow_forwarded_traffic: bool | None = None
+    allow_gateway_transit: bool | None = None
+    allow_virtual_network_access: bool | None = None
+    use_remote_gateways: bool | None = None
+
+
+class Peering(Part):
+    resource_group: Text = ""
+    remote_vnet_name: Text
+    forward_peering_properties: PeeringProperties = Field(default_factory=PeeringProperties)
+    reverse_peering_properties: PeeringProperties = Field(default_factory=PeeringProperties)
+
+
+class VNet(Identified):
+    resource_group: Text = ""
+    cidr_blocks: list[Text] = Field(default_factory=list)
+    peerings: list[Peering] = Field(default_factory=list)
+    tags: Tags = Field(default_factory=dict)
+
+
+class Frontend(Named):
+    public_ip: PublicIP | None = Field(default=None, alias="publicIP")
+    private_ip: Text = Field(default="", alias="privateIP")
+
+
+class LoadBalancer(Identified):
+    type: Annotated[Literal["Public", "Internal"], any_case("Public", "Internal")] = "Public"
+    sku: Annotated[Literal["Standard"], any_case("Standard")] = "Standard"
+    frontends: list[Frontend] = Field(default_factory=list, alias="frontendIPs")
+    frontend_count: Annotated[Number, Field(ge=0, le=16)] = Field(default=1, alias="frontendIPsCount")
+    backend_pool: Named = Field(default_factory=Named)
+    idle_timeout_in_minutes: Number | None = None
+    availability_zones: list[Text] | None = None
+
+
+class ExtraPort(Named):
+    port: Port
+
+
+class Network(Part):
+    vnet: VNet = Field(default_factory=VNet)
+    subnets: list[Subnet] = Field(default_factory=list)
+    api_server_lb: LoadBalancer = Field(default_factory=LoadBalancer, alias="apiServerLB")
+    node_outbound_lb: LoadBalancer | None = Field(default=None, alias="nodeOutboundLB")
+    control_plane_outbound_lb: LoadBalancer | None = Field(default=None, alias="controlPlaneOutboundLB")
+    extra_ports: list[ExtraPort] = Field(default_factory=list, alias="additionalAPIServerLBPorts")
+    zone_mode: Annotated[Literal["System", "None"], any_case("System", "None")] = Field(
+        default="System", alias="privateDNSZone"
+    )
+    zone_name: Text = Field(default="", alias="privateDNSZoneName")
+    zone_group: Text = Field(default="", alias="privateDNSZoneResourceGroup")
+
+
+class Bastion(Named):
+    subnet: BastionSubnet = Field(default_factory=BastionSubnet)
+    public_ip: PublicIP = Field(default_factory=PublicIP, alias="publicIP")
+    sku: Text = "Basic"
+    enable_tunneling: bool = False
+
+
+class BastionSpec(Part):
+    azure_bastion: Bastion | None = None
+
+
+class ExtendedLocation(Named):
+    type: Annotated[Literal["EdgeZone"], any_case("EdgeZone")] = "EdgeZone"
+
+
+class Endpoint(Part):
+    host: Text = ""
+    port: Annotated[Number, Field(ge=0, le=65535)] = 0
+
+
+class Spec(Part):
+    subscription_id: Text = Field(default="", alias="subscriptionID")
+    location: Text
+    extended_location: ExtendedLocation = Field(default_factory=ExtendedLocation)
+    azure_environment: Text = "AzurePublicCloud"
+    resource_group: Text = ""
+    additional_tags: Tags = Field(default_factory=dict)
+    network_spec: Network = Field(default_factory=Network)
+    bastion_spec: BastionSpec = Field(default_factory=BastionSpec)
+    control_plane_enabled: bool = True
+    control_plane_endpoint: Endpoint = Field(default_factory=Endpoint)
+    identity_ref: dict[str, Any] | None = None
+    failure_domains: Any = None
+    cloud_provider_config_overrides: Any = None
+
+
+class AzureCluster(Part):
+    spec: Spec

@@ -1,0 +1,116 @@
+"""An `AzureCluster` that tells CAPZ where machines go, and to leave the network alone."""
+
+from typing import Any
+
+from trueup.clouds.azure.controller_config import cloud_of
+from trueup.clouds.azure.ids import ArmId
+from trueup.clouds.azure.schema import AzureCluster
+from trueup.clouds.protocol import Deployed
+from trueup.manifest.cluster_api import INFRASTRUCTURE, MANAGED_BY, stated
+from trueup.manifest.writer import to_yaml
+from trueup.model.base import Json
+from trueup.model.fields import split, target
+from trueup.model.resource import Resource
+
+_PREAMBLE = """\
+# Name your AzureClusterIdentity in identityRef and apply this. Then, as Cluster API asks of whoever manages it:
+#   kubectl patch azurecluster {name} --subresource=status --type=merge -p '{{"status":{{"ready":true}}}}'
+"""
+
+
+def externally_managed(cluster: Deployed[AzureCluster]) -> str:
+    name, spec, outputs = cluster.manifest.metadata.name, cluster.manifest.spec, cluster.outputs
+    document = {
+        "apiVersion": f"{INFRASTRUCTURE}/v1beta1",
+        "kind": "AzureCluster",
+        "metadata": {"name": name, "annotations": {MANAGED_BY: "trueup"}},
+        "spec": stated(
+            subscriptionID=spec.subscription_id,
+            location=spec.location,
+            extendedLocation=spec.edge_zone and {"name": spec.edge_zone, "type": "EdgeZone"},
+            azureEnvironment=cloud_of(cluster),
+            resourceGroup=cluster.manifest.group_id.group,
+            additionalTags=spec.tags,
+            identityRef={
+                "apiVersion": f"{INFRASTRUCTURE}/v1beta1",
+                "kind": "AzureClusterIdentity",
+                "name": "cluster-identity",
+            },
+            controlPlaneEnabled=spec.api_server.enabled,
+            controlPlaneEndpoint=stated(host=outputs.get("apiHost"), port=outputs.get("apiPort")),
+            networkSpec=_Network(cluster).spec(),
+        ),
+    }
+    return _PREAMBLE.format(name=name) + to_yaml(document)
+
+
+class _Network:
+    def __init__(self, cluster: Deployed[AzureCluster]) -> None:
+        self._cluster, self._outputs = cluster, cluster.outputs
+        self._by_key = {resource.key: resource for resource in cluster.resources}
+        self._by_id = {resource.id.lower(): resource for resource in cluster.resources}
+
+    def spec(self) -> Json:
+        roles = {role: found["subnetIds"] for role, found in self._outputs["roles"].items()}
+        control, nodes = roles.get("control-plane", []), roles["node"]
+        subnets = [
+            self._subnet(found, "node" if found not in control else "cluster" if found in nodes else "control-plane")
+            for found in dict.fromkeys([*control, *nodes])
+        ]
+        vnet = self._by_id[self._outputs["vnetId"].lower()]
+        # CAPZ demands ranges that hold the subnets, also of a VNet whose own are not ours to know.
+        ranges = vnet.fields.get("cidrs") or [cidr for subnet in subnets for cidr in subnet.get("cidrBlocks", [])]
+        group = ArmId.parse(vnet.id).group
+        return stated(
+            vnet=stated(id=vnet.id, name=vnet.name, resourceGroup=group, cidrBlocks=ranges),
+            subnets=subnets,
+            **self._balancers(),
+        )
+
+    def _live(self, resource: Resource, output: str) -> str | None:
+        record = self._cluster.records.get(resource.key)
+        return record.output(output) if record else None
+
+    def _referred(self, value: Any) -> Resource | None:
+        return self._by_key[found[0]] if (found := target(value)) else None
+
+    def _subnet(self, subnet_id: str, role: str) -> Json:
+        subnet = self._by_id[subnet_id.lower()]
+        attached: Json = {}
+        for path in ("securityGroup", "routeTable", "natGateway"):
+            wanted = self._referred(subnet.fields.get(path))
+            if found := self._live(subnet, path) or (wanted and wanted.id):
+                attached[path] = {"name": ArmId.parse(found).name}
+            if wanted and (ips := wanted.fields.get("publicIPs")) and (ip := self._referred(ips[0])):
+                attached[path]["ip"] = {"name": ip.name}
+        ranges = subnet.fields.get("cidrs") or list(filter(None, [self._live(subnet, "cidr")]))
+        # With an id, CAPZ does not assume a NAT gateway that is not there.
+        return stated(name=subnet.name, role=role, id=subnet.id, cidrBlocks=ranges, **attached)
+
+    def _balancers(self) -> Json:
+        api = self._cluster.manifest.spec.api_server
+        found: Json = {}
+        main = self._by_id.get(self._outputs.get("loadBalancerIds", {}).get("apiServer", "").lower())
+        for role, pools in self._outputs.get("backendPoolIds", {}).items():
+            for pool in map(ArmId.parse, pools):
+                balancer = self._by_id[str(pool.top).lower()]
+                frontends = self._frontends(balancer)
+                common = {"name": balancer.name, "backendPool": {"name": pool.name}}
+                if balancer is main:
+                    kind = "Internal" if api.private else "Public"
+                    found.setdefault("apiServerLB", common | {"type": kind, "frontendIPs": frontends})
+                elif all("publicIP" in frontend for frontend in frontends):
+                    field = "nodeOutboundLB" if role == "node" else "controlPlaneOutboundLB"
+                    found.setdefault(field, common | {"frontendIPsCount": len(frontends)})
+        return found
+
+    def _frontends(self, balancer: Resource) -> list[Json]:
+        frontends = []
+        for path, entry in balancer.fields.items():
+            collection, name = split(path)
+            if collection == "frontends" and (ip := self._referred(entry.get("publicIP"))):
+                host = self._live(ip, "host") if ip.fields.get("dnsLabel") else None
+                frontends.append({"name": name, "publicIP": stated(name=ip.name, dnsName=host)})
+            elif collection == "frontends":
+                frontends.append(stated(name=name, privateIP=self._outputs.get("apiAddress")))
+        return frontends

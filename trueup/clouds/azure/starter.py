@@ -1,0 +1,22 @@
+"""What `trueup init` prints. A line that is commented out works as it stands once its `# ` is taken off."""
+
+STARTER = """\
+spec:
+  location: westeurope
+  # subscriptionId: 00000000-0000-0000-0000-000000000000  # default: AZURE_SUBSCRIPTION_ID
+  # tags: {team: platform}
+  # deletionProtection: true
+  apiServer:
+    type: public  # or private
+    # allowedSources: [198.51.100.0/24]  # default: anywhere
+  # sshSources: [198.51.100.7/32]  # default: nobody
+  vnet:
+    cidrs: [10.0.0.0/16]
+  subnets:
+    - name: control-plane
+      role: control-plane
+      cidrs: [10.0.0.0/24]
+    - name: nodes
+      role: node
+      cidrs: [10.0.16.0/20]
+"""
