@@ -79,12 +79,9 @@ class Floor:
         return self._seen_after(GROUP, "delete")
 
     def delete_each(self) -> float:
-        """Everything but the group. Deleting the VNet takes its subnets along, so they need no call of their own."""
-        resources = [r for r in self._resources if r.kind not in (GROUP, "subnet")]
-        uses = {r.key: _uses(r) for r in resources}
-        for subnet in (r for r in self._resources if r.kind == "subnet" and r.parent):
-            uses[str(subnet.parent)] += [key for key in _uses(subnet) if key != subnet.parent]
-        return _longest_path({r.key: self._seen_after(r.kind, "delete") for r in resources}, reverse(uses), [])
+        """Everything but the group."""
+        seconds = {r.key: self._seen_after(r.kind, "delete") for r in self._resources if r.kind != GROUP}
+        return _longest_path(seconds, reverse({r.key: r.needs for r in self._resources}), self._subnets)
 
     def burst(self, clusters: int) -> float:
         """Until the limits on writes have let the last one through. Reads and operations are taken to be free."""

@@ -9,8 +9,9 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 from uuid import uuid4
 
@@ -63,15 +64,19 @@ async def timed(*command: object, env: dict[str, str], cwd: Path = ROOT) -> floa
 
 @asynccontextmanager
 async def _module(*arguments: str, env: dict[str, str] | None = None) -> AsyncIterator[asyncio.subprocess.Process]:
-    process = await asyncio.create_subprocess_exec(
-        sys.executable, "-m", *arguments, env=env, cwd=ROOT, stdout=asyncio.subprocess.PIPE
-    )
-    try:
-        yield process
-    finally:
-        if process.returncode is None:
-            process.kill()
-        await process.wait()
+    """Afterwards, shows the first of whatever it logged that was not routine."""
+    with TemporaryFile("w+") as log:
+        process = await asyncio.create_subprocess_exec(
+            sys.executable, "-m", *arguments, env=env, cwd=ROOT, stdout=asyncio.subprocess.PIPE, stderr=log
+        )
+        try:
+            yield process
+        finally:
+            if process.returncode is None:
+                process.kill()
+            await process.wait()
+            log.seek(0)
+            sys.stderr.writelines(islice((line for line in log if " INFO " not in line), 20))
 
 
 @dataclass
