@@ -7,15 +7,19 @@ from typing import Any
 
 from pydantic import BaseModel
 from temporalio.api.common.v1 import Payload
+from temporalio.api.failure.v1 import Failure
 from temporalio.client import Client
 from temporalio.contrib.pydantic import PydanticJSONPlainPayloadConverter
 from temporalio.converter import (
     CompositePayloadConverter,
     DataConverter,
+    DefaultFailureConverter,
     DefaultPayloadConverter,
     JSONPlainPayloadConverter,
+    PayloadConverter,
 )
 from temporalio.envconfig import ClientConfig
+from temporalio.exceptions import ApplicationError
 
 from trueup.clouds.protocol import Settings
 from trueup.model.contracts import TASK_QUEUE
@@ -50,7 +54,16 @@ class _Payloads(CompositePayloadConverter):
         super().__init__(*(_CompactJson() if isinstance(c, JSONPlainPayloadConverter) else c for c in standard))
 
 
-DATA_CONVERTER = replace(DataConverter.default, payload_converter_class=_Payloads)
+class _Failures(DefaultFailureConverter):
+    """A failure that we raise on purpose is one message. Only a fault in trueup keeps its stack trace."""
+
+    def to_failure(self, exception: BaseException, payload_converter: PayloadConverter, failure: Failure) -> None:
+        super().to_failure(exception, payload_converter, failure)
+        if isinstance(exception, ApplicationError):
+            failure.stack_trace = ""
+
+
+DATA_CONVERTER = replace(DataConverter.default, payload_converter_class=_Payloads, failure_converter_class=_Failures)
 
 
 def task_queue(settings: Settings) -> str:

@@ -76,6 +76,7 @@ async def test_bad_input_fails_the_workflow_and_names_the_field(tenant, own_id):
                 workflow_type, args=arguments, id=workflow_id, task_queue="trueup"
             )
         assert message in failure.value.cause.message
+        assert failure.value.cause.failure.stack_trace == ""
 
     assert await tenant.writes() == []
 

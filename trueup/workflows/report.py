@@ -73,18 +73,22 @@ def _known(outputs: dict[str, Any]) -> dict[str, Any]:
 
 def text(value: str) -> str:
     """Users' and clouds' words stay words: no link, no markup, no new table cell."""
-    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(value.split()))
+    return re.sub(r"([!-+\-./:-@\[-`{-~])", r"\\\1", " ".join(value.split()))
+
+
+def _row(*cells: str) -> str:
+    return "| " + "&emsp;| ".join(cells) + " |"  # the UI gives cells no padding
 
 
 def markdown(status: Status) -> str:
     lines = [f"**{text(status.name)}** is **{status.phase}**", ""]
     lines += [f"- **{text(c.reason)}**: {text(c.message[:400])}" for c in status.conditions[:8]]
     lines += [f"- **Left**: {text(leftover.reason[:200])}" for leftover in status.leftovers[:8]]
-    lines += ["", "| Kind | Name | Ownership | State |", "|---|---|---|---|"]
+    lines += ["", _row("Kind", "Name", "Ownership", "State"), "|:--|:--|:--|:--|"]
     rows = status.resources
     if len(rows) > _MOST_ROWS:
         rows = sorted(rows, key=lambda row: row.state == State.READY)[:_MOST_ROWS]
-    lines += [f"| {text(row.kind)} | {text(row.name)} | {row.ownership} | {row.state} |" for row in rows]
+    lines += [_row(text(row.kind), text(row.name), row.ownership, row.state) for row in rows]
     if more := len(status.resources) - len(rows):
         lines.append(f"\nand {more} more")
     return "\n".join(lines).encode()[:_MOST_BYTES].decode(errors="ignore")
