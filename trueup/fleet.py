@@ -17,11 +17,6 @@ _SMALL = 50  # a fleet of this size is cheap to read exactly
 _RECHECK = 60.0
 
 
-def _quoted(text: str) -> str:
-    """As a string in a visibility query."""
-    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
-
-
 def _running(run: WorkflowExecution) -> bool:
     return run.status is WorkflowExecutionStatus.RUNNING
 
@@ -49,11 +44,11 @@ class Fleet:
         # The listing lags, and a cluster between two runs shows only as the one that has just closed.
         lately = (datetime.now(UTC) - timedelta(seconds=10)).isoformat()
         query = (
-            f"WorkflowId STARTS_WITH {_quoted(contracts.OWNER_PREFIX)} AND TaskQueue = {_quoted(self._task_queue)} "
-            f"AND WorkflowType IN ({', '.join(map(_quoted, _OWNERS))}) "
-            f"AND (ExecutionStatus = 'Running' OR CloseTime > {_quoted(lately)})"
+            f"WorkflowId STARTS_WITH '{contracts.OWNER_PREFIX}' AND WorkflowType IN {_OWNERS} "
+            f"AND (ExecutionStatus = 'Running' OR CloseTime > '{lately}')"
         )
-        runs = [run async for run in self._temporal.list_workflows(query)]
+        # Nobody's text goes into the query: Temporal does not read every escaped string back as it was.
+        runs = [run async for run in self._temporal.list_workflows(query) if run.task_queue == self._task_queue]
         return list({run.id: run for run in sorted(runs, key=lambda run: run.start_time)}.values())
 
     async def _describe(self, workflow_id: str) -> WorkflowExecution | None:

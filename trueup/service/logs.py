@@ -29,13 +29,13 @@ def _word(value: object) -> str:
     return str(value) if re.fullmatch(r"[\w./:@()-]+", str(value), re.ASCII) else json.dumps(value)
 
 
-class _Json(logging.Formatter):
+class JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         traceback = {"traceback": self.formatException(record.exc_info)} if record.exc_info else {}
         return json.dumps(_entry(record) | traceback)
 
 
-class _Text(logging.Formatter):
+class TextLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         entry = _entry(record)
         start = f"{entry.pop('time')} {str(entry.pop('level')).upper():<7} {_word(entry.pop('message'))}"
@@ -62,7 +62,7 @@ def start_logging(settings: Settings, level: str = "info") -> None:
     level = _choice(settings, "TRUEUP_LOG_LEVEL", _LEVELS, level).upper()
     handler = logging.StreamHandler()
     handler.setFormatter(
-        _Json() if _choice(settings, "TRUEUP_LOG_FORMAT", ("text", "json"), "text") == "json" else _Text()
+        JsonLines() if _choice(settings, "TRUEUP_LOG_FORMAT", ("text", "json"), "text") == "json" else TextLines()
     )
     # Libraries stay at warnings whatever the level: their debug lines can hold requests' bodies.
     logging.basicConfig(level=max(logging.WARNING, logging.getLevelName(level)), handlers=[handler])

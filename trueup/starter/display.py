@@ -35,11 +35,13 @@ _COLOURS = {
 }
 _STYLES = {state: colour for colour, states in _COLOURS.items() for state in states.split()}
 _LIVE_ROWS = 30
+# All but the line feed, and those that reverse the direction of text.
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def plain(value: object, style: str = "") -> Text:
     """With control characters made visible, so that a tag or a cloud's message cannot drive the terminal."""
-    return Text(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], str(value)), style)
+    return Text(_CONTROLS.sub(lambda match: repr(match[0])[1:-1], str(value)), style)
 
 
 def _value(value: Any) -> str:

@@ -65,7 +65,8 @@ class OwnerRun:
             await self._take_one_turn()
             self.rounds.show()
         if not state.ending:
-            workflow.continue_as_new(state, workflow=self._type_due())  # type: ignore[arg-type]  # a name will do
+            memo = workflow.memo()  # or the next run would have the one that this run began with
+            workflow.continue_as_new(state, workflow=self._type_due(), memo=memo)  # type: ignore[arg-type]
         self.mailbox.end_all(self.mailbox.running(), "superseded", f"the cluster is {state.ending.lower()}")
         if cancelled.is_set() and state.ending is not Phase.DELETED:
             raise asyncio.CancelledError

@@ -1,0 +1,70 @@
+import json
+from uuid import uuid4
+
+from tests.operations.rig import apart
+from tests.rig.stack import PATIENCE, trueup
+from trueup import worker
+from trueup.local.temporal import free_port
+from trueup.starter.checkup import examine
+
+
+async def findings(settings, manifest=None, patience=PATIENCE):
+    return {finding.check: finding async for finding in examine(settings, manifest, patience)}
+
+
+def failed(found):
+    [finding] = [finding for finding in found.values() if finding.state == "failed"]
+    return finding
+
+
+async def test_a_client_with_no_credentials_learns_that_the_workers_are_good(tenant):
+    bare = dict.fromkeys(("AZURE_CLIENT_SECRET", "AZURE_CLIENT_ID", "AZURE_TENANT_ID"))
+    done = await trueup(
+        "doctor", "-o", "json", env=tenant.stack.environment(**bare, AZURE_SUBSCRIPTION_ID=tenant.subscription)
+    )
+
+    states = {finding["check"]: finding["state"] for finding in json.loads(done.out)}
+    assert done.code == 0
+    assert states.pop("Allow-list") == "warning"
+    assert set(states.values()) == {"ok"}
+    assert {"Temporal", "Search attributes", "Worker", "Azure credentials", "Provider Microsoft.Network"} <= set(states)
+    assert await tenant.writes() == []
+
+
+async def test_an_unregistered_provider_comes_with_the_command_that_registers_it(tenant):
+    await tenant.configure(unregistered=["Microsoft.Network", "Microsoft.Compute"])
+
+    found = await findings(tenant.stack.settings, tenant.manifest())
+
+    command = f"az provider register --namespace Microsoft.Network --subscription {tenant.subscription}"
+    assert failed(found).remedy == command
+    assert found["Provider Microsoft.Compute"].state == "warning"
+
+
+async def test_no_temporal_is_a_failure(stack):
+    done = await trueup("doctor", env=stack.environment(TEMPORAL_ADDRESS=f"127.0.0.1:{free_port()}"))
+
+    assert (done.code, done.err) == (1, "")
+    assert "connection refused" in done.out
+    assert "trueup dev" in done.out
+
+
+async def test_a_missing_namespace_and_a_missing_worker_are_told_apart(stack):
+    nowhere = failed(await findings(stack.settings | {"TEMPORAL_NAMESPACE": "nowhere"}))
+    nobody = failed(await findings(stack.settings | {"TRUEUP_TASK_QUEUE": str(uuid4())}, patience=0.1))
+
+    assert "namespace create --namespace nowhere" in nowhere.remedy
+    assert (nobody.check, "trueup worker" in nobody.remedy) == ("Worker", True)
+
+
+async def test_a_wrong_secret_is_found_and_not_shown_and_so_is_a_subscription_outside_the_list(tenant):
+    own = await apart(
+        tenant.stack, AZURE_CLIENT_SECRET="not-the-secret", TRUEUP_AZURE_SUBSCRIPTIONS=tenant.subscription
+    )
+    async with worker.running(own.settings):
+        refused = failed(await findings(own.settings, tenant.manifest()))
+        outside = failed(await findings(own.settings, tenant.manifest(subscriptionId=str(uuid4()))))
+
+    assert refused.check == "Azure credentials"
+    assert "not-the-secret" not in refused.message
+    assert "TRUEUP_AZURE_SUBSCRIPTIONS" in outside.remedy

@@ -1,0 +1,76 @@
+"""Losing a worker, or Temporal itself, loses nothing."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+import pytest
+
+from tests.operations.rig import apart, service
+from tests.rig.stack import until
+from tests.rig.tenant import own_tenant
+from trueup import worker
+from trueup.local.temporal import embedded, free_port
+
+SOAK = [pytest.mark.soak, pytest.mark.timeout(900)]
+
+
+async def assert_created_once(tenant, status):
+    cloud = await tenant.cloud()
+    assert (status.phase, status.conditions) == ("Ready", [])
+    assert len(cloud) == 11
+    assert {resource.id for resource in status.resources} == set(cloud)
+    assert sorted(await tenant.written()) == sorted(("PUT", resource_id) for resource_id in cloud)
+
+
+@pytest.mark.parametrize(
+    ("clusters", "ending"),
+    [(3, "terminate"), pytest.param(30, "terminate", marks=SOAK), pytest.param(30, "kill", marks=SOAK)],
+)
+async def test_a_worker_restarted_under_load_loses_nothing(stack, tmp_path, clusters, ending):
+    own = await apart(stack)
+    async with AsyncExitStack() as exits:
+        tenants = [await exits.enter_async_context(own_tenant(own)) for _ in range(clusters)]
+        for number, tenant in enumerate(tenants):
+            kind = ("/natGateways/", "/virtualNetworks/", "/subnets/")[number % 3]
+            await tenant.fault("PUT", kind, when="stall", times=1)
+        async with service(own, tmp_path) as first:
+            applies = [asyncio.create_task(tenant.apply()) for tenant in tenants]
+            for tenant in tenants:
+                await tenant.held()
+            getattr(first.process, ending)()
+            assert await first.process.wait() == (0 if ending == "terminate" else -9)
+        for tenant in tenants:
+            await tenant.release()
+        async with worker.running(own.settings):
+            for tenant, status in zip(tenants, await asyncio.gather(*applies), strict=True):
+                await assert_created_once(tenant, status)
+
+
+@pytest.mark.parametrize("seconds", [0, pytest.param(60, marks=SOAK)])
+async def test_a_temporal_that_goes_down_loses_nothing(stack, tmp_path, seconds):
+    database, port = tmp_path / "temporal.db", free_port()
+    async with AsyncExitStack() as server, AsyncExitStack() as exits:
+        temporal = await server.enter_async_context(embedded(database, port))
+        own = await apart(stack, TEMPORAL_ADDRESS=temporal.address)
+        running = await exits.enter_async_context(service(own, tmp_path))
+        old, new = [await exits.enter_async_context(own_tenant(own)) for _ in range(2)]
+        await old.apply(sshSources=["198.51.100.7/32"], reconcile={"interval": "1s"})
+        await new.fault("PUT", "/natGateways/", when="stall", times=1)
+        applying = asyncio.create_task(new.apply())
+        await new.held()
+
+        await server.aclose()  # by kill -9
+        await new.release()
+        nsg = old.id("networkSecurityGroups", f"{old.name}-controlplane-nsg")
+        await old.remove(f"{nsg}/securityRules/allow_ssh")
+        await asyncio.sleep(seconds)
+        assert [(await running.get(page))[0] for page in ("healthz", "readyz")] == [200, 503]
+        await server.enter_async_context(embedded(database, port))
+
+        async def repaired():
+            return "allow_ssh" in [rule["name"] for rule in (await old.get(nsg))["properties"]["securityRules"]]
+
+        await assert_created_once(new, await applying)
+        await until(repaired)
+        assert (await running.get("readyz"))[0] == 200
+        assert not [entry for entry in running.log() if "traceback" in entry]
