@@ -1,5 +1,6 @@
 """A resource three ways: as the manifest wants it, as the inventory records it, and as the cloud shows it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal
@@ -136,6 +137,7 @@ class Observed:
     former_tags: list[str] = field(default_factory=list)  # another tool's owner tags, which adoption removes
     controller_entries: set[str] = field(default_factory=set)  # entries of the Kubernetes cloud controller
     users: list[str] = field(default_factory=list)  # ids of what would block its deletion
+    parts: list[str] = field(default_factory=list)  # ids of what the cloud makes and deletes with it
     body: Json = field(default_factory=dict)  # the cloud's own document
 
 
@@ -155,7 +157,11 @@ class Traits:
     """What planning must know about a kind."""
 
     taggable: bool = True
-    immutable: frozenset[str] = frozenset()  # changing one of these replaces the resource
+    immutable: frozenset[str] = frozenset()  # changing one of these paths, or `collection.member`s, replaces it
+    rising: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # values that can be raised but not lowered
+    occupied: frozenset[str] = frozenset()  # lists that cannot lose an item while anything uses the resource
+    following: frozenset[str] = frozenset()  # written again once the ranges of something that it needs have changed
+    paired: bool = False  # deleting one breaks any other with the same claims, which then has to be replaced
     detachable: frozenset[str] = frozenset()  # references that can be cleared while their target is replaced
     ranges: frozenset[str] = frozenset()  # address ranges that grow before, and shrink after, what lives in them
     container: bool = False  # deleting it deletes what is inside

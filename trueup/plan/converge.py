@@ -11,6 +11,8 @@ from trueup.plan.diff import besides, current, describe, differing, listed
 from trueup.plan.draft import Draft, record_of
 from trueup.plan.order import wait_for, widened
 from trueup.plan.ownership import Standing, holder
+from trueup.plan.replacement import forcing
+from trueup.plan.room import twins
 
 
 @dataclass
@@ -29,11 +31,28 @@ class Convergence:
         first = len(self.draft.steps)
         for resource in resources:
             self.decide(resource)
+        self._follow(resources, self.draft.steps[first:])
         steps = self.draft.steps[first:]
         writes = [step for step in steps if step.action is not Action.TRIM]
         uses = {r.key: [*r.needs, *(key for key, _ in references(r.fields))] for r in resources}
         wait_for(writes, writes, uses)
         return steps
+
+    def _follow(self, resources: list[Resource], steps: list[Step]) -> None:
+        """What has a copy of another's ranges takes the new ones once they are final, which is after the trims."""
+        draft = self.draft
+        moved = {step.key for step in steps if draft.traits(draft.records[step.key]).ranges & step.fields.keys()}
+        moved -= {step.key for step in steps if step.action is Action.CREATE}
+        for resource in resources:
+            paths = draft.traits(resource).following & resource.fields.keys()
+            if paths and moved.intersection(resource.needs) and self._follows(resource):
+                fields = {path: resource.fields[path] for path in sorted(paths)}
+                draft.steps.append(Step(action=Action.TRIM, key=resource.key, fields=fields))
+
+    def _follows(self, resource: Resource) -> bool:
+        record = self.draft.records.get(resource.key)
+        writable = self.standings[resource.key] in (Standing.OWNED, Standing.ABSENT) and self._may_write(resource)
+        return writable and record is not None and record.state in (State.READY, State.PENDING) and not record.held
 
     def decide(self, resource: Resource) -> None:
         live, standing = self.draft.observed.get(resource.key), self.standings[resource.key]
@@ -75,6 +94,8 @@ class Convergence:
             reason, why = "ExternalMissing", "It is not ours to create"
         elif traits.loss:
             why = f"If it is created again {traits.loss}, so that takes an apply with --allow-destroy"
+        elif traits.paired and twins(draft, old):
+            why = "Its other half has to be replaced as well, so that takes an apply with --allow-destroy"
         elif not traits.rebuilt:
             why = "Only an apply builds it again"
         elif self.purpose == "report" or resource.drift == "report":
@@ -101,10 +122,10 @@ class Convergence:
 
     def _replace(self, resource: Resource, live: Observed) -> None:
         self._create(resource, record_of(resource, live))
-        immutable = self.draft.traits(resource).immutable
         fields = self.differences(resource, live)
+        immutable = self.forcing(resource, fields, live)
         shown = describe(fields, current(fields, live.fields), immutable)
-        note = "" if immutable & fields.keys() else "it cannot outlive something else that is replaced"
+        note = "" if immutable else "it cannot outlive something else that is replaced"
         self.draft.show("replace", self.draft.records[resource.key], fields=shown, destructive=True, note=note)
 
     def _lost(self, resource: Resource, live: Observed) -> None:
@@ -144,6 +165,9 @@ class Convergence:
         cleared = self.detached.get(resource.key, [])
         present = {path: value for path, value in live.fields.items() if path not in cleared}
         return differing(dict.fromkeys(besides(unwanted, wanted)) | wanted, present)
+
+    def forcing(self, resource: Resource, differences: Fields, live: Observed) -> frozenset[str]:
+        return forcing(self.draft.traits(resource), differences, live, self.draft.inventory.values())
 
     def _owned(self, resource: Resource, live: Observed, standing: Standing) -> None:
         draft, old = self.draft, self.draft.recorded(resource.key)
@@ -202,7 +226,7 @@ class Convergence:
                 message = f"was adopted as it is, and differs in {listed(rest)}. The next apply changes that"
                 self.draft.report("AdoptedDiffers", resource, message)
             return allowed
-        if fixed := sorted(self.draft.traits(resource).immutable & fields.keys()):
+        if fixed := sorted(self.forcing(resource, fields, live)):
             record.state = State.DRIFTED
             message = f"differs in {listed(fixed)}, which only a replacement can change: apply with --allow-destroy"
             self.draft.report("ReplacementNeeded", resource, message)
@@ -227,11 +251,13 @@ class Convergence:
         note = "its provisioning state is Failed" if live.health == "failed" else ""
         draft.show(shown_as, record, fields=describe(fields, before), note=note)
         record.state = State.PENDING
-        step = Step(action=action, key=resource.key, fields=dict(fields), before=before)
+        traits = draft.traits(resource)
+        undo = {path: value for path, value in before.items() if path not in {*traits.rising, *traits.following}}
+        step = Step(action=action, key=resource.key, fields=dict(fields), before=undo)
         if record.needs != resource.needs:
             step.needs = resource.needs
         draft.steps.append(step)
-        for path in sorted(draft.traits(resource).ranges & fields.keys()):
+        for path in sorted(traits.ranges & fields.keys()):
             step.fields[path] = widened(before[path] or [], fields[path])
             if differing({path: fields[path]}, step.fields):
                 draft.steps.append(Step(action=Action.TRIM, key=resource.key, fields={path: fields[path]}))

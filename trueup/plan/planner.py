@@ -76,9 +76,9 @@ def _needing_replacement(
     trial = Convergence(Draft(draft.owner, draft.kinds, draft.inventory, draft.observed), "apply", found)
     trial.resuming, trial.replaced = resuming, replaced
     for resource in resources:
-        old, immutable = draft.recorded(resource.key), draft.traits(resource).immutable
+        old, live = draft.recorded(resource.key), draft.observed.get(resource.key)
         mutable = found[resource.key] in (Standing.OWNED, Standing.RECLAIM) and not (old and old.held and resuming)
-        if immutable and mutable and immutable & trial.differences(resource, draft.observed[resource.key]).keys():
+        if live and mutable and trial.forcing(resource, trial.differences(resource, live), live):
             replaced.append(resource.key)
         trial.decide(resource)
     return replaced
@@ -114,9 +114,10 @@ def _last(steps: list[Step]) -> list[str]:
 
 def _order_trims(draft: Draft) -> None:
     last = _last([step for step in draft.steps if step.action is not Action.TRIM])
-    for step in draft.steps:
-        if step.action is Action.TRIM:
-            step.after = last
+    trims = [step for step in draft.steps if step.action is Action.TRIM]
+    for step in trims:
+        step.after = last
+    wait_for(trims, trims, needs_of(draft.records.values()))
 
 
 def require_consent(draft: Draft, request: Request, undo: Undo) -> None:

@@ -111,6 +111,7 @@ class Removal:
     def _users(self, going: Mapping[str, Record]) -> dict[str, list[str]]:
         """For each resource that goes, whatever uses it and is no concern of this plan."""
         ours = {record.id.lower() for record in self.draft.records.values()} | self._swept
+        ours |= {part.lower() for key in going for part in self.draft.observed[key].parts}
         users = {key: [user for user in self.draft.observed[key].users if user.lower() not in ours] for key in going}
         return {key: found for key, found in users.items() if found}
 

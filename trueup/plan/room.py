@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from trueup.model.resource import Resource
+from trueup.model.resource import Record, Resource
 from trueup.plan.diff import mentions
 from trueup.plan.draft import Draft
 from trueup.plan.order import collide, reverse
@@ -16,12 +16,27 @@ class Room:
     yields_to: dict[str, list[str]] = field(default_factory=dict)  # key: those that give up a claim it takes
 
 
+def twins(draft: Draft, record: Record) -> list[str]:
+    """The keys of the others of ours that deleting this one breaks."""
+    if not draft.traits(record).paired:
+        return []
+    others = (other for other in draft.inventory.values() if other.key != record.key and not other.retired)
+    return [other.key for other in others if other.claims == record.claims and draft.is_ours(other)]
+
+
 def make_room(
     draft: Draft, wanted: Mapping[str, Resource], replaced: Collection[str], leaving: Collection[str]
 ) -> Room:
     ours = {key: record for key in draft.inventory if (record := draft.recorded(key)) and draft.is_ours(record)}
     room = Room(early=set(replaced))
-    vacating = [r for key, r in ours.items() if r.claims and (key not in wanted or wanted[key].claims != r.claims)]
+    for key in ours.keys() & {*replaced, *leaving}:
+        if broken := wanted.keys() & twins(draft, ours[key]):
+            room.early.update([key, *broken])
+    vacating = [
+        r
+        for key, r in ours.items()
+        if r.claims and (key in room.early or key not in wanted or wanted[key].claims != r.claims)
+    ]
     for key, resource in wanted.items():
         if holders := [r.key for r in vacating if r.key != key and collide(resource.claims, r.claims)]:
             room.yields_to[key] = holders

@@ -6,6 +6,7 @@ from typing import Any
 
 from trueup.clouds.azure import defaults, names
 from trueup.clouds.azure.ids import ArmId
+from trueup.clouds.azure.kind import Kind
 from trueup.clouds.azure.kinds import BY_TYPE
 from trueup.clouds.azure.schema import AzureCluster, AzureResource
 from trueup.model.errors import InvalidManifest, Problem
@@ -18,6 +19,11 @@ def key_of(found: ArmId, home: str) -> str:
     return found.key(kind.name if kind else found.type.lower(), home)
 
 
+def token(*words: str) -> str:
+    """A claim made of keys. An `@`, as in a key from another subscription, would make it one on a range."""
+    return " ".join(words).replace("@", " ")
+
+
 class Builder:
     def __init__(self, cluster: AzureCluster, external: Set[str] | None) -> None:
         self.cluster = cluster
@@ -26,6 +32,8 @@ class Builder:
         self.observed = external is not None
         self._external = external or set()
         self._resources: dict[str, Resource] = {}
+        self.warnings: list[str] = []
+        self.egress: dict[str, str] = {}  # the keys of the public IPs that machines leave from, with their versions
         self.described_gateways = {
             (subnet.nat_gateway.name or defaults.nat_gateway_name(cluster, subnet)).lower()
             for subnet in cluster.spec.subnets
@@ -33,12 +41,13 @@ class Builder:
         }
 
     def locate(self, options: AzureResource, default_name: str, parent: ArmId | None = None) -> ArmId:
-        if options.resource_id:
-            return ArmId.parse(options.resource_id)
-        name = options.name or default_name
-        if not re.fullmatch(names.NAME, name):
-            self.refuse(f"the default name {name} is too long for Azure. Give that {options.KIND.name} a name")
-        return (parent or self.cluster.group_id).child(options.KIND.type, name)
+        if not (options.resource_id or options.name):
+            self.require_name(default_name, options.KIND.name)
+        return defaults.located(self.cluster, options, default_name, parent)
+
+    def require_name(self, default_name: str, what: str) -> None:
+        if not re.fullmatch(names.NAME, default_name):
+            self.refuse(f"the default name {default_name} is not one that Azure allows. Give that {what} a name")
 
     def key(self, found: ArmId) -> str:
         return key_of(found, self.spec.subscription_id)
@@ -55,7 +64,7 @@ class Builder:
         kind, key = options.KIND, self.key(found)
         stated = {path: value for path, value in fields.items() if value is not None}
         if kind.traits.taggable:
-            stated |= {tag(name): value for name, value in self.spec.tags.items()}
+            stated |= self._tags(kind)
         parent = self.key(found.parent) if found.parent else None
         chosen = {
             "given": bool(options.resource_id),
@@ -75,6 +84,14 @@ class Builder:
         first = self._resources.setdefault(key, resource)
         return first if first is resource else self._merge(first, resource)
 
+    def _tags(self, kind: Kind) -> Fields:
+        tags = list(self.spec.tags.items())
+        if kind.most_tags is not None and len(tags) > kind.most_tags:
+            tags = sorted(tags)[: kind.most_tags]
+            if tags:
+                self.warn(f"Azure allows a {kind.name} few tags, so it gets the first {len(tags)} by name")
+        return {tag(name): value for name, value in tags}
+
     def _merge(self, first: Resource, second: Resource) -> Resource:
         for path, value in second.fields.items():
             if first.fields.setdefault(path, value) != value:
@@ -89,14 +106,27 @@ class Builder:
         first.drift = "report" if "report" in (first.drift, second.drift) else "repair"
         return first
 
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
     def refuse(self, message: str, *path: str | int) -> None:
         raise InvalidManifest([Problem(("spec", *path), message)])
 
     def of_kind(self, kind: str) -> list[Resource]:
         return [resource for resource in self._resources.values() if resource.kind == kind]
 
+    def _refuse_shared_addresses(self) -> None:
+        holders: dict[str, Resource] = {}
+        for resource in self._resources.values():
+            for ip in filter(self._resources.__contains__, resource.claims):
+                if (first := holders.setdefault(ip, resource)) is not resource:
+                    label = self._resources[ip].label
+                    self.refuse(f"{label} can serve only one of {first.label} and {resource.label}. Give each its own")
+
     def ordered(self) -> list[Resource]:
         """In the order of adding, except that each comes after all that it refers to."""
+        self._refuse_shared_addresses()
         placed: dict[str, Resource] = {}
 
         def place(keys: Iterable[str]) -> None:

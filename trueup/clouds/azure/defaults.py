@@ -4,15 +4,23 @@ Users' clusters depend on every value here, so none may change within `trueup/v1
 """
 
 from dataclasses import dataclass
+from ipaddress import ip_network
 
 from trueup.clouds.azure.ids import ArmId
-from trueup.clouds.azure.schema import AzureCluster, Subnet
+from trueup.clouds.azure.schema import AzureCluster, AzureResource, Subnet
+from trueup.clouds.azure.schema.connections import Bastion, OtherVNet, PrivateEndpoint
+from trueup.clouds.azure.schema.network import Delegation
+from trueup.clouds.azure.schema.resource import Grouped
 
 VNET_CIDR = "10.0.0.0/8"
 SSH_RULE, SSH_PRIORITY = "allow_ssh", 2200
 API_RULE, API_PRIORITY = "allow_apiserver", 2201
 RULE_DESCRIPTIONS = {SSH_RULE: "Allow SSH", API_RULE: "Allow K8s API Server"}
-API_BACKEND_PORT = 6443
+IPV6_RULE_SUFFIX, IPV6_PRIORITY_STEP = "_ipv6", 2  # a rule takes addresses of one family
+SUFFIXES = {"IPv4": "", "IPv6": "-IPv6"}
+FIREWALL_ROUTE = "default-via-firewall"
+DNS_DOMAIN, DNS_RECORD, DNS_TTL = "capz.io", "apiserver", 300
+BASTION_SUBNET, BASTION_CIDR = "AzureBastionSubnet", "10.255.255.224/27"
 API_LB_RULE, API_PROBE, OUTBOUND_RULE = "LBRuleHTTPS", "HTTPSProbe", "OutboundNATAllProtocols"
 
 
@@ -21,23 +29,37 @@ class Role:
     """What follows the cluster's name in each default name."""
 
     subnet: str
-    cidr: str
+    cidr: str | None
     security_group: str
     route_table: str
-    nat_gateway: str | None
+    nat_gateway: str
 
 
 ROLES = {
-    "control-plane": Role("controlplane-subnet", "10.0.0.0/16", "controlplane-nsg", "node-routetable", None),
+    "control-plane": Role(
+        "controlplane-subnet", "10.0.0.0/16", "controlplane-nsg", "node-routetable", "controlplane-natgw"
+    ),
     "node": Role("node-subnet", "10.1.0.0/16", "node-nsg", "node-routetable", "node-natgw"),
     "cluster": Role("subnet", "10.0.0.0/16", "nsg", "routetable", "natgw"),
 }
 
 
+def role(name: str, subnet_name: str) -> Role:
+    """A subnet that holds no machines shares nothing by default."""
+    own = Role(subnet_name, None, f"{subnet_name}-nsg", f"{subnet_name}-routetable", f"{subnet_name}-natgw")
+    return ROLES.get(name, own)
+
+
+def cidrs(subnet: Subnet) -> list[str]:
+    """In a VNet of ours."""
+    default = BASTION_CIDR if subnet.name == BASTION_SUBNET else role(subnet.role, "").cidr
+    return subnet.cidrs or ([default] if default else [])
+
+
 def subnets(cluster: AzureCluster) -> list[Subnet]:
     """Those listed, then one for each role that none of them fills."""
     listed = cluster.spec.subnets
-    filled = {subnet.role for subnet in listed}
+    filled = {subnet.role for subnet in listed} | (set() if cluster.spec.api_server.enabled else {"control-plane"})
     missing = [] if "cluster" in filled else [role for role in ("control-plane", "node") if role not in filled]
     return [*listed, *(Subnet.model_validate({"role": role}) for role in missing)]
 
@@ -45,11 +67,56 @@ def subnets(cluster: AzureCluster) -> list[Subnet]:
 def subnet_name(cluster: AzureCluster, subnet: Subnet) -> str:
     if subnet.resource_id:
         return ArmId.parse(subnet.resource_id).name
-    return subnet.name or f"{cluster.metadata.name}-{ROLES[subnet.role].subnet}"
+    return subnet.name or f"{cluster.metadata.name}-{role(subnet.role, 'subnet').subnet}"
 
 
 def nat_gateway_name(cluster: AzureCluster, subnet: Subnet) -> str:
-    return f"{cluster.metadata.name}-{ROLES[subnet.role].nat_gateway or 'controlplane-natgw'}"
+    return f"{cluster.metadata.name}-{role(subnet.role, subnet_name(cluster, subnet)).nat_gateway}"
+
+
+def has_nat_gateway(cluster: AzureCluster, subnet: Subnet) -> bool:
+    """A control plane needs one only if no load balancer takes it out."""
+    outbound = cluster.spec.outbound
+    balanced = outbound.control_plane_load_balancer and outbound.control_plane_load_balancer.enabled
+    stranded = cluster.spec.api_server.private and not balanced
+    return outbound.type == "natGateway" and (subnet.role != "control-plane" or stranded)
+
+
+def bastion_subnet(bastion: Bastion) -> Subnet:
+    return Subnet.model_validate(
+        bastion.subnet.model_dump(exclude_unset=True) | {"name": BASTION_SUBNET, "role": "other"}
+    )
+
+
+def delegation_name(delegation: Delegation) -> str:
+    return delegation.name or delegation.service.replace("/", ".")
+
+
+def endpoint_name(cluster: AzureCluster, endpoint: PrivateEndpoint) -> str:
+    if endpoint.resource_id:
+        return ArmId.parse(endpoint.resource_id).name
+    return endpoint.name or f"{cluster.metadata.name}-{ArmId.parse(endpoint.target or '').name}"
+
+
+def private_address(ranges: list[str]) -> str | None:
+    """Far enough in that machines, which take the lowest free address, seldom have it already."""
+    network = min((ip_network(cidr) for cidr in ranges if ":" not in cidr), key=str, default=None)
+    return str(network[min(100, network.num_addresses - 2)]) if network else None
+
+
+def located(cluster: AzureCluster, options: AzureResource, name: str, parent: ArmId | None = None) -> ArmId:
+    if options.resource_id:
+        return ArmId.parse(options.resource_id)
+    group = options.resource_group if isinstance(options, Grouped) else None
+    home = ArmId(cluster.group_id.subscription, group) if group else cluster.group_id
+    return (parent or home).child(options.KIND.type, options.name or name)
+
+
+def other_vnet_id(cluster: AzureCluster, vnet: OtherVNet) -> ArmId:
+    if vnet.resource_id:
+        return ArmId.parse(vnet.resource_id)
+    group = ArmId(cluster.group_id.subscription, vnet.resource_group or cluster.group_id.group)
+    return group.child(cluster.spec.vnet.KIND.type, vnet.name or "")
 
 
 def vnet_id(cluster: AzureCluster) -> ArmId:

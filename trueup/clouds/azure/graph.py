@@ -5,10 +5,15 @@ from collections.abc import Set
 from trueup.clouds.azure import defaults
 from trueup.clouds.azure.builder import Builder
 from trueup.clouds.azure.parts.api_server import add_api_server
-from trueup.clouds.azure.parts.network import Placed, add_subnet, add_vnet
+from trueup.clouds.azure.parts.bastion import add_bastion
+from trueup.clouds.azure.parts.network import add_subnet, add_vnet
+from trueup.clouds.azure.parts.outbound import add_firewall_routes, add_outbound_balancers
+from trueup.clouds.azure.parts.outputs import api_outputs, machine_outputs, place_outputs
+from trueup.clouds.azure.parts.peerings import add_peerings
+from trueup.clouds.azure.parts.private_dns import add_private_dns
+from trueup.clouds.azure.parts.private_endpoints import add_private_endpoints
 from trueup.clouds.azure.parts.security import add_cluster_rules, add_witnesses
 from trueup.clouds.azure.schema import AzureCluster
-from trueup.model.base import Json
 from trueup.model.resource import Graph
 
 
@@ -17,23 +22,22 @@ def graph(cluster: AzureCluster, external: Set[str] | None) -> Graph:
     group = build.add(cluster.spec.resource_group, cluster.group_id, {})
     vnet = add_vnet(build)
     subnets = [add_subnet(build, vnet, subnet) for subnet in defaults.subnets(cluster)]
-    api_server = add_api_server(build)
-    warnings = add_cluster_rules(build, subnets)
+    api = add_api_server(build, subnets)
+    balancers = api.balancers | add_outbound_balancers(build)
+    add_firewall_routes(build, subnets)
+    peers = add_peerings(build, vnet)
+    zone, dns_name = add_private_dns(build, vnet, peers, api.private_address) or (None, None)
+    endpoints = add_private_endpoints(build, subnets)
+    bastion = add_bastion(build, vnet, subnets)
+    add_cluster_rules(build, subnets)
     add_witnesses(subnets)
+
+    named = {"resourceGroupId": group, "vnetId": vnet, "privateDnsZoneId": zone, "bastionId": bastion}
     outputs = {
-        **api_server,
-        **{name: value for name, value in cluster.scope().items() if name != "resourceGroup"},
-        "resourceGroupId": group.id,
-        "vnetId": vnet.id,
-        "subnetIds": {placed.subnet.name: placed.subnet.id for placed in subnets},
-        "roles": {role: _role(role, subnets) for role in ("control-plane", "node")},
-        "egressIPs": [ip.ref("address") for ip in build.of_kind("publicIP")],
+        **api_outputs(build, api, dns_name),
+        **place_outputs(build),
+        **{name: resource.id for name, resource in named.items() if resource},
+        **machine_outputs(build, subnets, balancers),
+        **({"privateEndpointIds": {each.name: each.id for each in endpoints}} if endpoints else {}),
     }
-    return Graph(build.ordered(), outputs, warnings)
-
-
-def _role(role: str, subnets: list[Placed]) -> Json:
-    """Where a role's machines go. The security group and route table are its first subnet's, as Azure has them."""
-    own = [placed.subnet for placed in subnets if placed.role in (role, "cluster")]
-    attached = {f"{path}Id": subnet.ref(path) for subnet in own[:1] for path in ("securityGroup", "routeTable")}
-    return {"subnetIds": [subnet.id for subnet in own], **attached}
+    return Graph(build.ordered(), outputs, build.warnings)

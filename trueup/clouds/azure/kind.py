@@ -85,6 +85,45 @@ class OneOrMany:
 
 
 @dataclass(frozen=True)
+class Items:
+    """A list of objects that is ours as a whole."""
+
+    path: str
+    members: Mapping[str, Lens]
+
+    def get(self, body: Json) -> list[Json]:
+        return [{name: lens.get(item) for name, lens in self.members.items()} for item in At(self.path).get(body) or []]
+
+    def put(self, body: Json, value: Any) -> None:
+        items: list[Json] = [{} for _ in value or []]
+        for item, wanted in zip(items, value or [], strict=True):
+            for name, lens in self.members.items():
+                lens.put(item, wanted.get(name))
+        At(self.path).put(body, items)
+
+
+@dataclass(frozen=True)
+class Derived:
+    """Compared, and never sent: it follows from the other fields, or from the write itself."""
+
+    read: Callable[[Json], Any]
+
+    def get(self, body: Json) -> Any:
+        return self.read(body)
+
+    def put(self, body: Json, value: Any) -> None:
+        pass
+
+
+class EdgeZone:
+    def get(self, body: Json) -> Any:
+        return At("extendedLocation.name").get(body)
+
+    def put(self, body: Json, value: Any) -> None:
+        At("extendedLocation").put(body, value and {"name": value, "type": "EdgeZone"})
+
+
+@dataclass(frozen=True)
 class FirstOf:
     """For outputs: the first of these that has a value, or that value's first item."""
 
@@ -102,21 +141,26 @@ class Entries:
     path: str
     members: Mapping[str, Lens]
     controller: Callable[[str], bool] = lambda name: False  # by its name, an entry of the cloud controller
+    key: str = "name"
+    output: str = ""  # a member that others can refer to, as `<member>/<entry>`
 
     def get(self, body: Json) -> dict[str, Json]:
         items = At(self.path).get(body) or []
-        return {item["name"]: {name: lens.get(item) for name, lens in self.members.items()} for item in items}
+        return {item[self.key]: {name: lens.get(item) for name, lens in self.members.items()} for item in items}
 
     def put(self, body: Json, entries: Mapping[str, Json | None]) -> None:
-        items = {item["name"].lower(): item for item in At(self.path).get(body) or []}
+        items = {item[self.key].lower(): item for item in At(self.path).get(body) or []}
         for name, value in entries.items():
             if value is None:
                 items.pop(name.lower(), None)
                 continue
-            item = items.setdefault(name.lower(), {"name": name})
+            item = items.setdefault(name.lower(), {self.key: name})
             for member, wanted in value.items():
                 self.members[member].put(item, wanted)
         At(self.path).put(body, list(items.values()))
+
+
+TAGS = At("tags")
 
 
 @dataclass(frozen=True)
@@ -130,14 +174,27 @@ class Kind:
     outputs: Mapping[str, Lens | FirstOf] = field(default_factory=dict)
     users: tuple[Lens, ...] = ()  # back-references to what blocks its deletion
     initial: Json = field(default_factory=dict)  # sent at creation, and never compared
-    zonal: bool = False  # created in all of the region's zones unless `zones` is given
+    # The parts of a body that are created in all of the region's zones, unless they state their own.
+    zonal: Callable[[Json], list[Json]] = lambda body: []
+    guid: Lens = field(default=At("properties.resourceGuid"))  # tells this object from a later one of the same name
+    parts: Lens | None = None  # ids of resources that Azure makes and deletes with it
+    tags: Lens = TAGS
+    most_tags: int | None = None  # of the manifest's, where Azure allows fewer than usual
+    update_query: str = ""
 
     def view(self, body: Json) -> Fields:
         fields = {name: lens.get(body) for name, lens in self.fields.items()}
-        fields |= {tag(name): value for name, value in (body.get("tags") or {}).items()}
+        fields |= {tag(name): value for name, value in (self.tags.get(body) or {}).items()}
         for collection, entries in self.entries.items():
             fields |= {f"{collection}[{name}]": value for name, value in entries.get(body).items()}
         return fields
+
+    def outputs_of(self, body: Json) -> dict[str, str]:
+        found = {name: lens.get(body) for name, lens in self.outputs.items()}
+        for entries in self.entries.values():
+            if member := entries.output:
+                found |= {f"{member}/{name.lower()}": entry[member] for name, entry in entries.get(body).items()}
+        return {name: str(value) for name, value in found.items() if value}
 
     def changed(self, body: Json, fields: Fields) -> Json:
         """`body` with these fields set. A PUT removes whatever it omits, so all else stays, known to us or not."""
@@ -151,8 +208,8 @@ class Kind:
                 self.fields[path].put(body, value)
         if tags := collections.pop("tags", None):
             ours = {name.lower() for name in tags}
-            kept = {name: value for name, value in (body.get("tags") or {}).items() if name.lower() not in ours}
-            body["tags"] = kept | {name: value for name, value in tags.items() if value is not None}
+            kept = {name: value for name, value in (self.tags.get(body) or {}).items() if name.lower() not in ours}
+            self.tags.put(body, kept | {name: value for name, value in tags.items() if value is not None})
         for collection, entries in collections.items():
             self.entries[collection].put(body, entries)
         return body

@@ -3,9 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from ipaddress import ip_network
 
-from trueup.clouds.azure.kinds.subnet import CIDRS
+from trueup.clouds.azure.kinds.subnet import CIDRS, SUBNET
+from trueup.clouds.azure.peering_obstacles import peering_obstacles
 from trueup.manifest.ranges import inside
-from trueup.model.resource import Observed, Owner, Record, Resource
+from trueup.model.resource import Observed, Owner, Record, Resource, State
+from trueup.plan.diff import listed
+from trueup.plan.replacement import lost_while_used
 
 
 def obstacles(
@@ -13,8 +16,9 @@ def obstacles(
 ) -> Iterator[str]:
     owned = [r for r in resources if r.key in records and records[r.key].owned]
     ours = {record.id.lower() for record in records.values() if record.owned}
+    home = next(resource for resource in resources if resource.kind == "vnet")  # any other is a peer, in any region
     for resource in resources:
-        if live := observed.get(resource.key):
+        if (live := observed.get(resource.key)) and (resource.kind != "vnet" or resource is home):
             yield from _wrong_region(owner, resource, live)
     for resource in owned:
         if resource.kind == "securityGroup" and resource.key in observed and not resource.authoritative:
@@ -23,6 +27,13 @@ def obstacles(
             yield from _stranded_subnets(resource, observed[resource.key], ours)
         if resource.kind == "natGateway":
             yield from _addresses_elsewhere(resource, resources, observed, ours)
+        if resource.kind == "subnet" and resource.key in observed:
+            yield from _shared_move(resource, observed[resource.key], ours)
+    wanted = {resource.key for resource in resources}
+    for key, record in records.items():
+        if record.kind == "loadBalancer" and key not in wanted and record.state is State.PENDING:
+            yield from _others_frontends(record, observed[key])
+    yield from peering_obstacles(home, resources, observed, records)
     for vnet in resources:
         if vnet.kind == "vnet" and vnet.key in observed:
             subnets = [r for r in owned if r.kind == "subnet" and r.parent == vnet.key]
@@ -83,3 +94,20 @@ def _taken_ranges(vnet: Resource, live: Observed, subnets: list[Resource], ours:
             for name, other in neighbours:
                 if other.overlaps(network):
                     yield f"{cidr} of {subnet.label} overlaps {other} of subnet {name}. Choose a free range"
+
+
+def _shared_move(subnet: Resource, live: Observed, ours: set[str]) -> Iterator[str]:
+    """Ours would be deleted to empty the subnet, and then stay deleted for as long as the others are there."""
+    others = [user for user in live.users if user.lower() not in ours]
+    if lost_while_used(SUBNET.traits, subnet.fields, live) and 0 < len(others) < len(live.users):
+        yield f"{subnet.label} cannot change its range while it holds {listed(others, 3)}. Add another subnet instead"
+
+
+def _others_frontends(balancer: Record, live: Observed) -> Iterator[str]:
+    ours = {path.lower() for path in balancer.written}
+    others = [path for path in live.fields if path.startswith("frontends[") and path.lower() not in ours]
+    if others and balancer.on_delete != "keep":
+        yield (
+            f"{balancer.label} has left the manifest, but also serves {listed(others, 3)}, which someone else wrote. "
+            "Keep it in the manifest, or first apply it with onDelete: keep"
+        )

@@ -6,7 +6,8 @@ from trueup.clouds.azure.api.checkup import examine
 from trueup.clouds.azure.api.listings import Listings
 from trueup.clouds.azure.api.reading import Reading
 from trueup.clouds.azure.api.survey import survey
-from trueup.clouds.azure.kind import Kind
+from trueup.clouds.azure.environments import environment
+from trueup.clouds.azure.kind import TAGS, Kind
 from trueup.clouds.azure.kinds import KINDS
 from trueup.clouds.protocol import Receipt, Settings
 from trueup.model.base import Json
@@ -21,7 +22,8 @@ _LOCATIONS_API = "2022-12-01"
 
 class Azure:
     def __init__(self, settings: Settings) -> None:
-        self._arm = Arm(settings)
+        self._environment = environment(settings)
+        self._arm = Arm(self._environment.applied(settings))
         self._listings = Listings(self._arm)
         self._zones: dict[str, dict[str, list[str]]] = {}  # by subscription, then region
 
@@ -29,6 +31,7 @@ class Azure:
         return f"Azure {self._arm.endpoint}, subscription {owner.scope['subscriptionId']}"
 
     async def observe(self, owner: Owner, handles: Sequence[Handle], *, direct: bool = True) -> dict[str, Observed]:
+        self._environment.require(owner.scope.get("environment"))  # every write follows a read
         return await (Reading(self._arm, owner) if direct else self._listings.reading(owner)).observe(handles)
 
     async def occupants(self, owner: Owner, container: Handle, ours: Mapping[str, Observed]) -> list[Occupant]:
@@ -40,14 +43,15 @@ class Azure:
     async def write(self, owner: Owner, record: Record, live: Observed | None, fields: Fields, retry: bool) -> Receipt:
         kind = KINDS[record.kind]
         if live is None:
-            body, guard = await self._blank(owner, kind, fields), {"If-None-Match": "*"}
-        elif fields and live.health != "failed" and all(map(is_tag, fields)):
+            body, guard = _blank(owner, kind), {"If-None-Match": "*"}
+        elif fields and kind.tags is TAGS and live.health != "failed" and all(map(is_tag, fields)):
             return await self._write_tags(record, live, fields)
         else:
             body, guard = live.body, _if_match(live)
-        reply = await self._arm.call(
-            "PUT", self._arm.url(record.id, kind.api_version), kind.changed(body, fields), guard
-        )
+        body = kind.changed(body, fields)
+        await self._spread(owner, kind, body)
+        url = self._arm.url(record.id, kind.api_version) + (kind.update_query if live else "")
+        reply = await self._arm.call("PUT", url, body, guard)
         return Receipt(reply.operation, created=live is None and reply.status != 200)
 
     async def _write_tags(self, record: Record, live: Observed, fields: Fields) -> Receipt:
@@ -60,11 +64,12 @@ class Azure:
         body = {"operation": operation, "properties": {"tags": {split(path)[1]: v for path, v in tags.items()}}}
         return Receipt((await self._arm.call("PATCH", url, body)).operation)
 
-    async def _blank(self, owner: Owner, kind: Kind, fields: Fields) -> Json:
-        body: Json = {"location": owner.scope["location"]} if kind.traits.taggable else {}
-        if kind.zonal and "zones" not in fields and (zones := await self._region_zones(owner)):
-            body["zones"] = zones
-        return body | kind.initial
+    async def _spread(self, owner: Owner, kind: Kind, body: Json) -> None:
+        """Puts what is new, and states no zones, in all of the region's. An edge zone has none."""
+        new = [part for part in kind.zonal(body) if "id" not in part and "zones" not in part]
+        if new and "extendedLocation" not in body and (zones := await self._region_zones(owner)):
+            for part in new:
+                part["zones"] = zones
 
     async def _region_zones(self, owner: Owner) -> list[str]:
         subscription, location = owner.scope["subscriptionId"], owner.scope["location"]
@@ -95,6 +100,11 @@ class Azure:
     async def close(self) -> None:
         self._listings.close()
         await self._arm.close()
+
+
+def _blank(owner: Owner, kind: Kind) -> Json:
+    located = kind.traits.taggable and kind.tags is TAGS
+    return ({"location": owner.scope["location"]} if located else {}) | kind.initial
 
 
 def _if_match(live: Observed) -> dict[str, str]:

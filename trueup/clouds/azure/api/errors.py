@@ -22,8 +22,10 @@ _RULES: list[tuple[Severity, str, str]] = [
         "trueup goes on by itself once it is no longer in use",
         "InUseSubnetCannotBeDeleted InUseSubnetCannotBeUpdated InUseNetworkSecurityGroupCannotBeDeleted "
         "InUseRouteTableCannotBeDeleted PublicIPAddressCannotBeDeleted CannotDeleteNatGatewayAssociatedToSubnet "
-        "InUsePrefixCannotBeDeleted NicInUse NicReservedForAnotherVm CannotDeleteResource ResourceGroupDeletionBlocked",
+        "InUsePrefixCannotBeDeleted NicInUse NicReservedForAnotherVm CannotDeleteResource ResourceGroupDeletionBlocked "
+        "LoadBalancerBackendAddressPoolInUse",
     ),
+    (Severity.BLOCKED, "trueup goes on once the other VNet's owner has deleted it", "RemotePeeringIsDisconnected"),
     (Severity.BLOCKED, "trueup goes on once the group is gone", "ResourceGroupBeingDeleted"),
     (
         Severity.BLOCKED,

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from trueup.clouds.azure import witness
 from trueup.clouds.azure.api.arm import Arm
 from trueup.clouds.azure.ids import ArmId
-from trueup.clouds.azure.kind import At, Kind, Link
+from trueup.clouds.azure.kind import TAGS, At, Kind, Lens, Link
 from trueup.clouds.azure.kinds import KINDS
 from trueup.clouds.azure.kinds.group import GROUP
+from trueup.clouds.azure.kinds.peering import PEERING, REMOTE
+from trueup.clouds.azure.kinds.private_dns import DNS_RECORD, DNS_ZONE
 from trueup.clouds.azure.kinds.route_table import ROUTE_TABLE
 from trueup.clouds.azure.kinds.security_group import SECURITY_GROUP
 from trueup.clouds.azure.kinds.subnet import SUBNET
@@ -31,8 +33,8 @@ def _capz_tags(body: Json) -> list[str]:
     ]
 
 
-def mark_of(body: Json | None) -> Mark:
-    tags = {name.lower(): value for name, value in ((body or {}).get("tags") or {}).items()}
+def mark_of(body: Json | None, lens: Lens = TAGS) -> Mark:
+    tags = {name.lower(): value for name, value in (lens.get(body or {}) or {}).items()}
     if tags.get(UID_TAG):
         return Mark(tags.get(CLUSTER_TAG, ""), tags[UID_TAG])
     return next((Mark(name[len(_CAPZ_TAG) :], CAPZ) for name in _capz_tags(body or {})), Mark())
@@ -45,10 +47,10 @@ def observation(kind: Kind, body: Json) -> Observed:
     return Observed(
         id=body["id"],
         fields=kind.view(body),
-        mark=mark_of(body),
-        guid=At("properties.resourceGuid").get(body) or "",
+        mark=mark_of(body, kind.tags),
+        guid=kind.guid.get(body) or "",
         health="ready" if state == "succeeded" else "failed" if state in ("failed", "canceled") else "busy",
-        outputs={name: str(value) for name, lens in kind.outputs.items() if (value := lens.get(body))},
+        outputs=kind.outputs_of(body),
         former_tags=[tag(name) for name in _capz_tags(body)],
         controller_entries={
             f"{collection}[{name}]"
@@ -57,6 +59,7 @@ def observation(kind: Kind, body: Json) -> Observed:
             if entries.controller(name)
         },
         users=sorted(set(map(_whole_resource, users))),
+        parts=kind.parts.get(body) if kind.parts else [],
         body=body,
     )
 
@@ -98,6 +101,11 @@ class Reading:
                 continue
             if handle.kind == SUBNET.name:
                 live.mark = await self.subnet_mark(handle, live.body)
+            elif handle.kind == PEERING.name:
+                live.mark = await self._peering_mark(handle, live.body)
+            elif handle.kind == DNS_RECORD.name:
+                zone_mark = mark_of(await self._if_allowed(DNS_ZONE, str(ArmId.parse(handle.id).top)))
+                live.mark = zone_mark if zone_mark.uid == CAPZ else Mark()  # Cluster API marks only the zone
             elif handle.kind == GROUP.name:
                 live.holds_ours = handle.key in holding or (len(handles) == 1 and await self._holds_ours(handle))
             elif handle.kind in (SECURITY_GROUP.name, ROUTE_TABLE.name) and vnet_mark == Mark(self._owner.name, CAPZ):
@@ -122,6 +130,15 @@ class Reading:
                 if group is None or mark_of(group).cluster == self._owner.name:
                     return Mark()
         return vnet_mark
+
+    async def _peering_mark(self, handle: Handle, body: Json) -> Mark:
+        """That of the cluster's VNet, which is the lock of both halves, if it is at one end."""
+        home = self._owner.scope["subscriptionId"]
+        for end in (ArmId.parse(handle.id).top, ArmId.parse(REMOTE.get(body))):
+            if end.key(VNET.name, home) == handle.lock:
+                mark = mark_of(await self._if_allowed(VNET, str(end)))
+                return mark if mark.cluster == self._owner.name else Mark()
+        return Mark()
 
     async def _if_allowed(self, kind: Kind, resource_id: str) -> Json | None:
         """Their subnet may use a security group that we have no right to read. That one is not ours."""

@@ -1,4 +1,4 @@
-"""Finds everything inside a group or a VNet, and which of it this cluster's cloud controller made."""
+"""Finds everything inside a group, a VNet or a DNS zone, and which of it this cluster's cloud controller made."""
 
 import asyncio
 from collections.abc import Iterator, Mapping
@@ -11,6 +11,7 @@ from trueup.clouds.azure.kind import At, Kind
 from trueup.clouds.azure.kinds import BY_TYPE, KINDS
 from trueup.clouds.azure.kinds.group import GROUP
 from trueup.clouds.azure.kinds.load_balancer import LOAD_BALANCER
+from trueup.clouds.azure.kinds.private_dns import DNS_ZONE
 from trueup.clouds.azure.kinds.public_ip import PUBLIC_IP
 from trueup.clouds.azure.kinds.subnet import SUBNET
 from trueup.clouds.azure.kinds.vnet import VNET
@@ -22,29 +23,41 @@ from trueup.plan.diff import mentions
 # The group's own listing can lag by many minutes, so these are asked of their providers, as are our own kinds.
 _ALSO_LISTED = [
     Kind("networkInterface", "Microsoft.Network/networkInterfaces"),
-    Kind("privateEndpoint", "Microsoft.Network/privateEndpoints"),
-    Kind("bastion", "Microsoft.Network/bastionHosts"),
-    Kind("privateDnsZone", "Microsoft.Network/privateDnsZones", "2024-06-01"),
     Kind("virtualMachine", "Microsoft.Compute/virtualMachines", "2024-11-01"),
     Kind("disk", "Microsoft.Compute/disks", "2024-03-02"),
     Kind("availabilitySet", "Microsoft.Compute/availabilitySets", "2024-11-01"),
 ]
 _NESTED = ("properties.subnets", "properties.virtualNetworkPeerings")
+_IN_A_ZONE = ("virtualNetworkLinks", "ALL")
 
 
 async def survey(reading: Reading, owner: Owner, container: Handle, ours: Mapping[str, Observed]) -> list[Occupant]:
     if container.kind == GROUP.name:
         bodies = await _in_group(reading, container.id)
-        vnets = [body for body in bodies if ArmId.parse(body["id"]).type.lower() == VNET.type.lower()]
+        parents = list(bodies)
     else:
-        bodies, vnets = [], list(filter(None, [await reading.get(VNET, container.id)]))
-    bodies += [child for vnet in vnets for path in _NESTED for child in At(path).get(vnet) or []]
+        bodies, parents = [], list(filter(None, [await reading.get(KINDS[container.kind], container.id)]))
+    for children in await asyncio.gather(*(_children(reading, parent) for parent in parents)):
+        bodies += children
     found = [_occupant(owner, body) for body in bodies]
+    parts = {part.lower() for occupant in found for part in occupant.observed.parts}
+    found = [occupant for occupant in found if occupant.handle.id.lower() not in parts]
     for occupant in found:
         if occupant.handle.kind == SUBNET.name:
             _vouch(occupant, found)
     _attribute(owner, found, ours)
     return found
+
+
+async def _children(reading: Reading, parent: Json) -> list[Json]:
+    kind = BY_TYPE.get(ArmId.parse(parent["id"]).type.lower())
+    if kind is VNET:
+        return [child for path in _NESTED for child in At(path).get(parent) or []]
+    if kind is not DNS_ZONE:
+        return []
+    pages = await asyncio.gather(*(reading.listing(f"{parent['id']}/{each}", kind) for each in _IN_A_ZONE))
+    # Every zone is born with its SOA record, which nobody can delete.
+    return [body for page in pages for body in page if not body["id"].lower().endswith("/soa/@")]
 
 
 async def _in_group(reading: Reading, group_id: str) -> list[Json]:

@@ -1,8 +1,12 @@
 """One module per kind of resource."""
 
+from trueup.clouds.azure.kinds.bastion import BASTION
 from trueup.clouds.azure.kinds.group import GROUP
 from trueup.clouds.azure.kinds.load_balancer import LOAD_BALANCER
 from trueup.clouds.azure.kinds.nat_gateway import NAT_GATEWAY
+from trueup.clouds.azure.kinds.peering import PEERING
+from trueup.clouds.azure.kinds.private_dns import DNS_LINK, DNS_RECORD, DNS_ZONE
+from trueup.clouds.azure.kinds.private_endpoint import PRIVATE_ENDPOINT
 from trueup.clouds.azure.kinds.public_ip import PUBLIC_IP
 from trueup.clouds.azure.kinds.route_table import ROUTE_TABLE
 from trueup.clouds.azure.kinds.security_group import SECURITY_GROUP
@@ -20,6 +24,12 @@ KINDS = {
         PUBLIC_IP,
         NAT_GATEWAY,
         LOAD_BALANCER,
+        PEERING,
+        DNS_ZONE,
+        DNS_LINK,
+        DNS_RECORD,
+        PRIVATE_ENDPOINT,
+        BASTION,
     )
 }
 BY_TYPE = {kind.type.lower(): kind for kind in KINDS.values()}

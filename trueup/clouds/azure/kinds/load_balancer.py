@@ -1,14 +1,19 @@
-from trueup.clouds.azure.kind import At, Entries, Kind, Link, Links
+from trueup.clouds.azure.kind import At, Derived, EdgeZone, Entries, Kind, Link, Links
+from trueup.model.base import Json
 from trueup.model.resource import Traits
 
+_SUBNET = Link("properties.subnet")
 FRONTENDS = Entries(
     "properties.frontendIPConfigurations",
     {
         "publicIP": Link("properties.publicIPAddress"),
-        "subnet": Link("properties.subnet"),
+        "subnet": _SUBNET,
+        "private": Derived(lambda frontend: bool(_SUBNET.get(frontend))),
+        "zones": At("zones"),
         "allocation": At("properties.privateIPAllocationMethod"),
         "privateIP": At("properties.privateIPAddress"),
     },
+    output="privateIP",
 )
 PROBES = Entries(
     "properties.probes",
@@ -44,11 +49,17 @@ OUTBOUND_RULES = Entries(
     },
 )
 
+
+def _private_frontends(body: Json) -> list[Json]:
+    return [frontend for frontend in At(FRONTENDS.path).get(body) or [] if _SUBNET.get(frontend)]
+
+
 LOAD_BALANCER = Kind(
     name="loadBalancer",
     type="Microsoft.Network/loadBalancers",
-    traits=Traits(immutable=frozenset({"sku"})),
-    fields={"sku": At("sku.name")},
+    traits=Traits(immutable=frozenset({"sku", "edgeZone", "frontends.private", "frontends.zones"})),
+    fields={"sku": At("sku.name"), "edgeZone": EdgeZone()},
+    zonal=_private_frontends,
     entries={
         "frontends": FRONTENDS,
         "pools": Entries("properties.backendAddressPools", {}),

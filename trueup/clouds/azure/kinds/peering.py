@@ -1,3 +1,24 @@
-from trueup.clouds.azure.kind import Kind
+from trueup.clouds.azure.kind import At, Derived, Kind, Link
+from trueup.model.resource import Traits
 
-PEERING = Kind(name="peering", type="Microsoft.Network/virtualNetworks/virtualNetworkPeerings")
+REMOTE = Link("properties.remoteVirtualNetwork")
+STATE = At("properties.peeringState")
+_SYNC = At("properties.peeringSyncLevel")
+FLAGS = ("allowVirtualNetworkAccess", "allowForwardedTraffic", "allowGatewayTransit", "useRemoteGateways")
+
+PEERING = Kind(
+    name="peering",
+    type="Microsoft.Network/virtualNetworks/virtualNetworkPeerings",
+    # A half whose other half was deleted is Disconnected, and Azure can only delete it and create it again.
+    traits=Traits(
+        taggable=False, immutable=frozenset({"vnet", "disconnected"}), paired=True, following=frozenset({"inSync"})
+    ),
+    fields={
+        "vnet": REMOTE,
+        **{flag: At(f"properties.{flag}") for flag in FLAGS},
+        "disconnected": Derived(lambda body: STATE.get(body) == "Disconnected"),
+        "inSync": Derived(lambda body: not str(_SYNC.get(body)).startswith("Local")),
+    },
+    outputs={"state": STATE},
+    update_query="&syncRemoteAddressSpace=true",
+)

@@ -1,15 +1,19 @@
-from trueup.clouds.azure.kind import At, FirstOf, Kind, Link
+from trueup.clouds.azure.kind import At, EdgeZone, FirstOf, Items, Kind, Link
 from trueup.model.resource import Traits
 
 PUBLIC_IP = Kind(
     name="publicIP",
     type="Microsoft.Network/publicIPAddresses",
-    traits=Traits(immutable=frozenset({"sku", "version", "zones"}), loss="its address will change"),
+    traits=Traits(
+        immutable=frozenset({"sku", "version", "zones", "ipTags", "edgeZone"}), loss="its address will change"
+    ),
     fields={
         "sku": At("sku.name"),
         "allocation": At("properties.publicIPAllocationMethod"),
         "version": At("properties.publicIPAddressVersion"),
         "zones": At("zones"),
+        "edgeZone": EdgeZone(),
+        "ipTags": Items("properties.ipTags", {"type": At("ipTagType"), "tag": At("tag")}),
         "dnsLabel": At("properties.dnsSettings.domainNameLabel"),
     },
     outputs={
@@ -17,5 +21,5 @@ PUBLIC_IP = Kind(
         "host": FirstOf((At("properties.dnsSettings.fqdn"), At("properties.ipAddress"))),
     },
     users=(Link("properties.ipConfiguration"), Link("properties.natGateway")),
-    zonal=True,
+    zonal=lambda body: [body],
 )

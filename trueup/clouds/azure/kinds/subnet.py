@@ -1,4 +1,4 @@
-from trueup.clouds.azure.kind import FirstOf, Kind, Link, Links, OneOrMany
+from trueup.clouds.azure.kind import At, Derived, Entries, Kind, Link, Links, OneOrMany
 from trueup.model.resource import Traits
 
 CIDRS = OneOrMany("properties.addressPrefix", "properties.addressPrefixes")
@@ -6,15 +6,23 @@ CIDRS = OneOrMany("properties.addressPrefix", "properties.addressPrefixes")
 SUBNET = Kind(
     name="subnet",
     type="Microsoft.Network/virtualNetworks/subnets",
-    traits=Traits(taggable=False, detachable=frozenset({"securityGroup", "routeTable", "natGateway"})),
+    traits=Traits(
+        taggable=False,
+        detachable=frozenset({"securityGroup", "routeTable", "natGateway"}),
+        occupied=frozenset({"cidrs"}),
+    ),
     fields={
         "cidrs": CIDRS,
         "securityGroup": Link("properties.networkSecurityGroup"),
         "routeTable": Link("properties.routeTable"),
         "natGateway": Link("properties.natGateway"),
     },
+    entries={
+        "serviceEndpoints": Entries("properties.serviceEndpoints", {"locations": At("locations")}, key="service"),
+        "delegations": Entries("properties.delegations", {"service": At("properties.serviceName")}),
+    },
     outputs={
-        "cidr": FirstOf((CIDRS,)),
+        "cidr": Derived(lambda body: next((cidr for cidr in CIDRS.get(body) if ":" not in cidr), None)),
         "securityGroup": Link("properties.networkSecurityGroup"),
         "routeTable": Link("properties.routeTable"),
     },

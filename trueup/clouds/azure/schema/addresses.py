@@ -82,7 +82,10 @@ class ApiServer(Section):
     public_ip: PublicIP = Field(default_factory=PublicIP, alias="publicIP")
     """A public API's address. Default name: `pip-<cluster>-apiserver`."""
     private_ip: Address | None = Field(default=None, alias="privateIP")
-    """The private address. Default: the 100th of the control plane's subnet, or its last if it is smaller."""
+    """The private address. Default: the 100th of the control plane's subnet, or its last if it is smaller.
+
+    In someone else's subnet the default is Azure's choice, which lasts as long as the load balancer.
+    """
 
     @property
     def private(self) -> bool:

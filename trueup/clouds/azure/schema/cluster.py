@@ -70,9 +70,8 @@ class AzureCluster(Manifest):
         return ArmId(self.spec.subscription_id, group.name or self.metadata.name)
 
     def scope(self) -> dict[str, str]:
-        optional = {"environment": self.spec.environment, "edgeZone": self.spec.edge_zone}
         return {
             "subscriptionId": self.spec.subscription_id,
             "location": self.spec.location,
             "resourceGroup": self.group_id.group.lower(),
-        } | {name: value for name, value in optional.items() if value}
+        } | ({"environment": self.spec.environment} if self.spec.environment else {})

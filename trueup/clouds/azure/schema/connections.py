@@ -1,13 +1,13 @@
 """Ways into and out of the VNet: peerings, private DNS, private endpoints and Bastion."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from trueup.clouds.azure import names
 from trueup.clouds.azure.kinds.bastion import BASTION
 from trueup.clouds.azure.kinds.peering import PEERING
-from trueup.clouds.azure.kinds.private_dns import DNS_LINK, DNS_ZONE
+from trueup.clouds.azure.kinds.private_dns import DNS_LINK, DNS_RECORD, DNS_ZONE
 from trueup.clouds.azure.kinds.private_endpoint import PRIVATE_ENDPOINT
 from trueup.clouds.azure.kinds.vnet import VNET
 from trueup.clouds.azure.schema.addresses import PublicIP
@@ -60,7 +60,10 @@ class Peering(PeeringHalf):
     vnet: OtherVNet
     """The VNet to peer with."""
     reverse: Annotated[ReverseHalf, OR_FALSE] = Field(default_factory=ReverseHalf)
-    """The half in the other VNet. `false` leaves it to that VNet's owner, and ours waits as `Initiated`."""
+    """The half in the other VNet. `false` leaves it to that VNet's owner, and ours waits as `Initiated`.
+
+    It has this half's `drift`, `onDelete` and `adopt`, unless it states its own.
+    """
 
 
 class DnsLink(AzureResource):
@@ -71,12 +74,22 @@ class DnsLink(AzureResource):
     """The VNet that can then resolve the zone. Default: the cluster's."""
 
 
+class DnsRecord(AzureResource):
+    KIND = DNS_RECORD
+    name: names.RecordName | None = None
+    """Default: `apiserver`."""
+
+
+def _name_or_object(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else value
+
+
 class PrivateDns(Grouped, Switchable):
     KIND = DNS_ZONE
     name: names.ZoneName | None = None
     """The zone. Default: `<cluster>.capz.io`. In someone else's zone, only the record and listed links are written."""
-    record: names.RecordName = "apiserver"
-    """The name of the API's A record in the zone."""
+    record: Annotated[DnsRecord, BeforeValidator(_name_or_object)] = Field(default_factory=DnsRecord)
+    """The API's A record in the zone. Its name alone may stand for the whole object."""
     links: list[DnsLink] | None = Field(default=None, max_length=100)
     """Default, in a zone of ours: the cluster's VNet, and each VNet that it peers with in both directions."""
 

@@ -112,7 +112,7 @@ class Delegation(Section):
 class BareSubnet(AzureResource):
     KIND = SUBNET
     cidrs: list[Cidr] = Field(default_factory=list)
-    """An IPv4 range, and an IPv6 /64 for dual-stack. Required in a VNet that is someone else's, or peered."""
+    """An IPv4 range, and an IPv6 /64 for dual-stack. Required for a new subnet in someone else's VNet."""
     security_group: Annotated[SecurityGroup, OR_FALSE] | None = None
     """Default: one for each role, unless the subnet is someone else's. Subnets that name the same one share it."""
     service_endpoints: list[Annotated[ServiceEndpoint, OR_SERVICE]] = Field(default_factory=list, max_length=30)
