@@ -1,0 +1,16 @@
+# A spoke with no public address at all. It peers with the VNet `hub` in group `network`, which must exist, and leaves
+# through the firewall there. The worker needs only to read the hub and to peer with it.
+apiVersion: trueup/v1
+kind: AzureCluster
+metadata: {name: spoke}
+spec:
+  location: westeurope
+  apiServer: {type: private}
+  outbound: {type: firewall, nextHop: 10.100.0.4}
+  vnet: {cidrs: [10.101.0.0/16]}
+  subnets:
+    - {name: cluster, role: cluster, cidrs: [10.101.0.0/20]}
+  peerings:
+    - vnet: {name: hub, resourceGroup: network}   # or resourceId, in any subscription
+      allowForwardedTraffic: true
+      reverse: false                              # the hub's owner writes its half. Remove this to have both written
