@@ -1,6 +1,6 @@
 """Looks at the cloud and decides what to do. Read-only."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,10 +19,10 @@ from trueup.model.contracts import PAYLOAD_LIMIT, PlanOrder
 from trueup.model.errors import Refused, UnknownCluster
 from trueup.model.plan import Desired, Plan, Preview
 from trueup.model.request import Request
-from trueup.model.resource import Handle, Occupant, Owner, Record, Resource
+from trueup.model.resource import Doubt, Graph, Handle, Occupant, Owner, Record, Resource, State
 from trueup.model.state import Ledger, Undo
 from trueup.model.status import shown
-from trueup.plan import planner
+from trueup.plan import identity, planner
 from trueup.plan.draft import Draft
 from trueup.plan.ownership import Standing
 
@@ -95,6 +95,7 @@ class _Planning:
         self.draft = Draft(self.owner, self.provider.kinds, self.ledger.inventory, {})
         self.draft.warnings += reading.warnings if reading and order.purpose == "apply" else []
         self.desired: Desired | None = None
+        self.doubts = self.ledger.doubts
 
     def _offered(self) -> Reading | None:
         request = self.order.request
@@ -127,7 +128,7 @@ class _Planning:
             case "repair" | "report" as purpose:
                 assert self.ledger.desired
                 external = {key for key, record in self.ledger.inventory.items() if not record.owned}
-                resources = self.provider.graph(self._stored(self.ledger.desired), external).resources
+                resources = self._graph(self._stored(self.ledger.desired), external).resources
                 await self._observe(resources)
                 planner.plan_repair(self.draft, resources, purpose)
             case "rollback":
@@ -141,6 +142,23 @@ class _Planning:
                 await self._delete()
         if self.draft.refusals:
             raise Refused("\n".join(self.draft.refusals[:20]))
+        await self._review_doubts()
+
+    async def _review_doubts(self) -> None:
+        """A create that is given up while its outcome is unknown is one more."""
+        abandoned = [
+            Doubt(label=record.label, kind=record.kind, checkpoint=record.checkpoint)
+            for key, record in self.ledger.inventory.items()
+            if record.checkpoint and not record.retired and self.draft.records.get(key, record).state is State.DELETED
+        ]
+        reviewed = [await self.cloud.review(self.owner, doubt) for doubt in [*self.doubts, *abandoned]]
+        self.doubts = list({doubt.id: doubt for doubt in reviewed if doubt}.values())
+        known = {record.id for record in self.draft.records.values()}
+        for doubt in self.doubts:
+            doubt.suspects = [suspect for suspect in doubt.suspects if suspect not in known]
+
+    def _graph(self, manifest: Manifest, external: Set[str] | None) -> Graph:
+        return identity.aligned(self.draft, self.provider.graph(manifest, external))
 
     def _stored(self, desired: Desired) -> Manifest:
         """A manifest that was accepted once is not checked again, so a stricter release never strands a cluster."""
@@ -148,11 +166,7 @@ class _Planning:
         return manifest
 
     async def _observe(self, handles: Iterable[Handle]) -> None:
-        def located(handle: Handle) -> Handle:
-            record = self.draft.recorded(handle.key)
-            return handle if handle.id or record is None else handle.model_copy(update={"id": record.id})
-
-        wanted = [located(handle) for handle in handles]
+        wanted = [identity.located(self.draft, handle) for handle in handles]
         self.draft.observed |= await self.cloud.observe(self.owner, wanted, direct=self.order.direct)
 
     async def _occupants(self, records: Iterable[Record]) -> dict[str, list[Occupant]]:
@@ -166,11 +180,11 @@ class _Planning:
 
     async def _resources(self, manifest: Manifest, *, adopt: bool) -> tuple[list[Resource], list[Record]]:
         """What is wanted, and what we own besides. Someone else's subnet needs no defaults, so look first."""
-        candidates = self.provider.graph(manifest, None).resources
+        candidates = self._graph(manifest, None).resources
         keys = {resource.key for resource in candidates}
         await self._observe([*candidates, *(r for r in self._owned() if r.key not in keys)])
         standings = planner.standings(self.draft, candidates, applying=True, adopt=adopt)
-        graph = self.provider.graph(manifest, {key for key, found in standings.items() if found is Standing.EXTERNAL})
+        graph = self._graph(manifest, {key for key, found in standings.items() if found is Standing.EXTERNAL})
         self.draft.warnings += graph.warnings
         self.desired = Desired(manifest=manifest.to_json(), policy=manifest.policy(), outputs=graph.outputs)
         keys = {resource.key for resource in graph.resources}
@@ -187,6 +201,7 @@ class _Planning:
             assert saga
             request, manifest = saga.request, self._stored(saga.desired)
         resources, leaving = await self._resources(manifest, adopt=request.adopt)
+        draft.refusals += identity.doubles(draft, resources)
         occupants = await self._occupants(leaving)
         planner.plan_apply(draft, resources, occupants, adopt=request.adopt, resuming=self.offered is None)
         if not draft.refusals:
@@ -231,6 +246,7 @@ class _Planning:
     def plan(self) -> Plan:
         plan = self.draft.plan()
         plan.owner, plan.desired = (self.owner if self.offered else None), self.desired
+        plan.doubts = None if self.doubts == self.ledger.doubts else self.doubts
         return plan
 
     def preview(self) -> Preview:

@@ -15,7 +15,7 @@ from trueup.model import contracts
 from trueup.model.contracts import StepOrder, StepResult
 from trueup.model.errors import CloudError, Severity
 from trueup.model.plan import Action
-from trueup.model.resource import Observed
+from trueup.model.resource import Doubt, Observed
 from trueup.model.status import Condition
 from trueup.plan.diff import differing, listed
 from trueup.plan.ownership import holder, proven
@@ -57,6 +57,8 @@ class ResourceActivities:
             except CloudError as error:
                 message = f"cannot {order.action} {order.record.label}: {error}"
                 condition = Condition(reason=error.code, resource=order.record.id, message=message)
+                if error.void:
+                    attempt.withdraw()
                 result = attempt.result("blocked", condition=condition)
                 if error.severity in (Severity.BLOCKED, Severity.STALE):
                     return result
@@ -68,15 +70,31 @@ class _Attempt:
         self.cloud, self.order, self.pulse = cloud, order, pulse
         self.owner, self.record = order.owner, order.record
         self.traits = provider(order.owner.kind).kinds[order.record.kind]
-        self.checkpoint = order.record.checkpoint
         self.record.confirmed |= bool(pulse.notes.get("created"))
+        if made := pulse.notes.get("made"):
+            self.record.id, self.record.guid, self.record.checkpoint = made["id"], made["id"], made["checkpoint"]
+        self.doubt: Doubt | None = None
+        number = activity.info().attempt
+        # Whether a write under this checkpoint may have been sent before: by a lost attempt, or in an earlier round.
+        self.retry = pulse.notes.get("withdrawn", 0) != number - 1 or bool(self.record.checkpoint and not order.fresh)
+
+    @property
+    def _only_intended(self) -> bool:
+        return self.record.checkpoint is not None and not self.retry and not self.record.confirmed
+
+    def withdraw(self) -> None:
+        """The cloud has refused the only call made under an intent, so nothing that appears later is its work."""
+        if self._only_intended:
+            self.record.checkpoint = None
+            self.pulse.note(withdrawn=activity.info().attempt)
 
     def result(self, state: str, live: Observed | None = None, **details: object) -> StepResult:
         known = {"id": self.record.id, "guid": self.record.guid, "confirmed": self.record.confirmed}
+        details["doubt"] = self.doubt
         if live:
-            known |= {"id": self.record.id or live.id, "guid": live.guid, "confirmed": True}
+            known |= {"id": live.id_for(self.record), "guid": live.guid, "confirmed": True}
             details["outputs"] = live.outputs
-        return StepResult.model_validate({"state": state, "checkpoint": self.checkpoint} | known | details)
+        return StepResult.model_validate({"state": state, "checkpoint": self.record.checkpoint} | known | details)
 
     async def run(self) -> StepResult:
         deleting = self.order.action is Action.DELETE
@@ -112,12 +130,12 @@ class _Attempt:
         self.pulse.notes["operation"] = None
         return succeeded
 
-    async def _read(self, *, expected: bool = False) -> Observed | None:
+    async def _read(self, *, expected: bool = False, patient: bool = True) -> Observed | None:
         """The resource once it is at rest, or as it is when patience runs out."""
         waited, pause = 0.0, 0.05
         while True:
             live = (await self.cloud.observe(self.owner, [self.record])).get(self.record.key)
-            if waited > _SETTLING or (live.health != "busy" if live else not expected):
+            if waited > _SETTLING or (live.health != "busy" or not patient if live else not expected):
                 return live
             await asyncio.sleep(pause)
             waited, pause = waited + pause, min(pause * 2, 2)
@@ -128,7 +146,9 @@ class _Attempt:
 
     async def _write(self) -> StepResult | None:
         creating, fields = self.order.action is Action.CREATE, self.order.fields
-        live = await self._read(expected=bool(self.pulse.notes.get("created")))
+        # What a create has just made gets its mark without waiting, and what it has not yet sent cannot be found.
+        unfinished, expected = self.record.checkpoint is not None, bool(self.pulse.notes.get("created"))
+        live = None if self._only_intended else await self._read(expected=expected, patient=not unfinished)
         if live is None and not creating:
             return self._stale("no longer exists")
         if live is not None:
@@ -137,14 +157,13 @@ class _Attempt:
             # Giving a resource up takes our proof with it, so there the absence of a difference is enough.
             parting = self.order.action in (Action.RELEASE, Action.KEEP, Action.RESTORE)
             if not fields and ((parting and live.health != "busy" and not ours) or (ours and live.health == "ready")):
-                self.checkpoint = None
+                self.record.checkpoint = None
                 return self.result("done", live)
             if not ours:
                 return self._stale(holder(live))
-            if live.health == "busy":
+            if live.health == "busy" and not unfinished:
                 raise CloudError(Severity.BLOCKED, "Busy", "another operation on it has not finished")
-        retry = activity.info().attempt > 1
-        return await self._send(self.cloud.write(self.owner, self.record, live, fields, retry))
+        return await self._send(self.cloud.write(self.owner, self.record, live, fields, self.retry))
 
     async def _delete(self) -> StepResult | None:
         live = await self._read()
@@ -173,5 +192,8 @@ class _Attempt:
         if receipt.created:
             self.record.confirmed, self.record.guid = True, receipt.id
         self.record.id = receipt.id or self.record.id
-        self.checkpoint = self.checkpoint if receipt.checkpoint is None else receipt.checkpoint
+        if receipt.checkpoint is not None:
+            self.record.checkpoint, self.doubt = receipt.checkpoint, receipt.doubt
+        if receipt.created and receipt.id:
+            self.pulse.notes["made"] = {"id": receipt.id, "checkpoint": receipt.checkpoint}
         self.pulse.note(operation=receipt.operation, created=receipt.created or bool(self.pulse.notes.get("created")))

@@ -13,7 +13,7 @@ from trueup.model.base import Json
 from trueup.model.checkup import Finding
 from trueup.model.errors import Problem
 from trueup.model.fields import Fields
-from trueup.model.resource import Graph, Handle, Observed, Occupant, Owner, Record, Resource, Traits
+from trueup.model.resource import Doubt, Graph, Handle, Observed, Occupant, Owner, Record, Resource, Traits
 
 M = TypeVar("M", bound=Manifest)
 Settings = Mapping[str, str]  # environment variables
@@ -30,6 +30,7 @@ class Receipt:
     created: bool = False  # this very call made the resource
     id: str = ""
     checkpoint: Json | None = None  # the workflow records this and the id, and only then is `write` called again
+    doubt: Doubt | None = None  # about the checkpoint that this one replaces
 
 
 class Cloud(Protocol):
@@ -43,6 +44,9 @@ class Cloud(Protocol):
 
     async def occupants(self, owner: Owner, container: Handle, ours: Mapping[str, Observed]) -> list[Occupant]:
         """All that would go with a container. `ours` is the evidence for what the cloud controller made."""
+
+    async def review(self, owner: Owner, doubt: Doubt) -> Doubt | None:
+        """With its suspects as they are now, or None once it is over. Only a cloud that gives checkpoints has any."""
 
     def turn(self, owner: Owner, record: Record, *, deleting: bool, retry: bool) -> AbstractAsyncContextManager[None]:
         """Held from before a step's read until its write, so that no wait for a rate limit comes between the two."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from trueup.clouds.protocol import Cloud, Provider, Settings
 from trueup.manifest import cluster_api
+from trueup.manifest.annotations import addressed_to_us
 from trueup.manifest.json_schema import json_schema
 from trueup.manifest.reader import Document
 from trueup.manifest.schema import API_VERSION, MAX_RESOURCES, Manifest
@@ -17,10 +18,12 @@ from trueup.model.errors import InvalidManifest, Problem
 
 PROVIDERS = {
     "AzureCluster": "trueup.clouds.azure.provider",
+    "OutscaleCluster": "trueup.clouds.outscale.provider",
 }
 # Cluster API's kinds, and what each becomes.
 IMPORTED = {
     "AzureCluster": "AzureCluster",
+    "OscCluster": "OutscaleCluster",
 }
 
 _NO_VARIABLES = "A worker never fills variables in. Send what `trueup convert -o json` prints, or use `trueup apply`"
@@ -77,7 +80,11 @@ def _imported(document: Document, others: list[Document], settings: Settings | N
     remedy = _NO_VARIABLES if settings is None else "Export them, or put them in an --env-file"
     source = cluster_api.source(document, cluster, Variables(settings or {}), remedy)
     conversion = importer(source)
-    data = {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": source.cluster_name}, "spec": conversion.spec}
+    metadata: dict[str, Any] = {"name": source.cluster_name}
+    if annotations := addressed_to_us(document.at(("metadata", "annotations"))):
+        metadata["annotations"] = annotations
+        conversion.origins["metadata", "annotations"] = ("metadata", "annotations")
+    data = {"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": conversion.spec}
     try:
         manifest = _checked(data, account)
     except InvalidManifest as error:

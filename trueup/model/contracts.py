@@ -8,7 +8,7 @@ from trueup.model.base import Json, Model
 from trueup.model.fields import Fields
 from trueup.model.plan import Action
 from trueup.model.request import Outcome, Request, Verb
-from trueup.model.resource import Owner, Record
+from trueup.model.resource import Doubt, Owner, Record
 from trueup.model.state import Ledger
 from trueup.model.status import Condition, Status
 
@@ -61,6 +61,7 @@ class StepOrder(Model):
     fields: Fields = Field(default_factory=dict)
     covers: list[str] = Field(default_factory=list)
     whole: bool = False
+    fresh: bool = False  # the previous call gave the record's checkpoint, so nothing has been sent under it
 
 
 class StepResult(Model):
@@ -72,6 +73,7 @@ class StepResult(Model):
     confirmed: bool = False
     outputs: dict[str, str] = Field(default_factory=dict)
     checkpoint: Json | None = None
+    doubt: Doubt | None = None
     condition: Condition | None = None
 
 

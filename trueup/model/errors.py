@@ -69,8 +69,11 @@ class Severity(StrEnum):
 class CloudError(TrueupError):
     """A cloud's refusal, already classified by that cloud's package."""
 
-    def __init__(self, severity: Severity, code: str, message: str, retry_after: float | None = None) -> None:
+    def __init__(
+        self, severity: Severity, code: str, message: str, retry_after: float | None = None, *, void: bool = False
+    ) -> None:
         super().__init__(message)
+        self.void = void  # the call certainly changed nothing
         self.severity = severity
         self.code = code
         self.retry_after = retry_after

@@ -2,8 +2,10 @@
 
 A path is a plain field (`cidrs`), a tag (`tags[team]`) or an entry of a shared parent (`rules[https]`, whose value
 is a mapping). `None` removes. A value may hold references to other resources' outputs, resolved when it is written.
+So may the name of an entry that is known only by its content, such as a rule that admits a new address.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,6 +14,7 @@ Fields = dict[str, Any]
 # The value under these keys is a list, which no user's text can be.
 _REFERENCE = "$ref"
 _JOIN = "$join"
+_IN_PATH = re.compile(r"<(\w+) of ([^<>]+)>")  # no entry's own name has these brackets
 
 
 def tag(name: str) -> str:
@@ -34,6 +37,11 @@ def is_entry(path: str) -> bool:
 
 def reference(key: str, output: str = "id") -> Any:
     return {_REFERENCE: [key, output]}
+
+
+def in_path(key: str, output: str) -> str:
+    """A reference, as a part of an entry's name."""
+    return f"<{output} of {key}>"
 
 
 def joined(*parts: Any) -> Any:
@@ -66,7 +74,17 @@ def leaves(value: Any) -> Iterator[Any]:
 
 
 def references(value: Any) -> list[tuple[str, str]]:
-    return [found for leaf in leaves(value) if (found := target(leaf))]
+    paths = [path for path in value if is_entry(path)] if isinstance(value, dict) else []
+    in_paths = [(key, output) for path in paths for output, key in _IN_PATH.findall(path)]
+    return [*in_paths, *(found for leaf in leaves(value) if (found := target(leaf)))]
+
+
+def resolve_path(path: str, lookup: Callable[[str, str], Any]) -> str:
+    def known(match: re.Match[str]) -> str:
+        value = lookup(match[2], match[1]) or match[0]
+        return in_path(*other) if (other := target(value)) else str(value)
+
+    return _IN_PATH.sub(known, path) if "<" in path and is_entry(path) else path
 
 
 def resolve(value: Any, lookup: Callable[[str, str], Any]) -> Any:
@@ -76,7 +94,7 @@ def resolve(value: Any, lookup: Callable[[str, str], Any]) -> Any:
     if isinstance(value, list):
         return [resolve(item, lookup) for item in value]
     if isinstance(value, dict):
-        resolved = {name: resolve(item, lookup) for name, item in value.items()}
+        resolved = {resolve_path(name, lookup): resolve(item, lookup) for name, item in value.items()}
         parts = resolved.get(_JOIN)
         return "".join(parts) if isinstance(parts, list) and not references(parts) else resolved
     return value

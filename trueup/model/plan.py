@@ -6,7 +6,7 @@ from pydantic import Field
 
 from trueup.model.base import Json, Model
 from trueup.model.fields import Fields
-from trueup.model.resource import Owner, Record
+from trueup.model.resource import Doubt, Owner, Record
 from trueup.model.status import Condition, Leftover
 
 
@@ -70,6 +70,7 @@ class Plan(Model):
     dropped: list[str] = Field(default_factory=list)
     conditions: list[Condition] = Field(default_factory=list)
     leftovers: list[Leftover] = Field(default_factory=list)
+    doubts: list[Doubt] | None = None  # all that remain, if they differ from the ledger's
     owner: Owner | None = None  # these two only when a manifest is taken in
     desired: Desired | None = None
     indexed: bool = False  # the namespace has our search attributes

@@ -43,6 +43,7 @@ class Handle(Model):
     lock: str | None = None  # steps with the same lock run one at a time
     claims: list[str] = Field(default_factory=list)  # what only one resource can hold: a token, or `scope@cidr`
     on_delete: Literal["delete", "keep"] = "delete"
+    checkpoint: Json | None = None  # how far an unfinished create has come
 
     @property
     def label(self) -> str:
@@ -97,7 +98,6 @@ class Record(Handle):
     written: list[str] = Field(default_factory=list)  # the paths that are ours to remove
     foreign: list[str] = Field(default_factory=list)  # entries that others wrote
     outputs: dict[str, str] = Field(default_factory=dict)
-    checkpoint: Json | None = None  # how far an unfinished write has come
 
     @property
     def owned(self) -> bool:
@@ -113,6 +113,18 @@ class Record(Handle):
 
 
 Inventory = dict[str, Record]
+
+
+class Doubt(Model):
+    """A create whose outcome was never learnt, and what it may have made. That is reported, and never deleted."""
+
+    label: str  # of the resource that it was for
+    kind: str
+    checkpoint: Json
+    id: str = ""  # a later doubt with the same id takes this one's place
+    suspects: list[str] = Field(default_factory=list)
+    since: float = 0  # seconds since the epoch
+    settled: bool = False  # its call can no longer land
 
 
 @dataclass(frozen=True)
@@ -140,6 +152,10 @@ class Observed:
     parts: list[str] = field(default_factory=list)  # ids of what the cloud makes and deletes with it
     body: Json = field(default_factory=dict)  # the cloud's own document
 
+    def id_for(self, handle: Handle) -> str:
+        """Its id, in the handle's spelling if that is the same id."""
+        return handle.id if handle.id.lower() == self.id.lower() else self.id
+
 
 @dataclass
 class Occupant:
@@ -157,6 +173,7 @@ class Traits:
     """What planning must know about a kind."""
 
     taggable: bool = True
+    assigned: bool = False  # the cloud chooses its id, and another each time
     immutable: frozenset[str] = frozenset()  # changing one of these paths, or `collection.member`s, replaces it
     rising: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # values that can be raised but not lowered
     occupied: frozenset[str] = frozenset()  # lists that cannot lose an item while anything uses the resource

@@ -9,7 +9,7 @@ from trueup.model.base import Model
 from trueup.model.fields import Fields
 from trueup.model.plan import Desired
 from trueup.model.request import Outcome, Request
-from trueup.model.resource import Inventory, Owner, Record
+from trueup.model.resource import Doubt, Inventory, Owner, Record
 from trueup.model.status import Condition, Event, Leftover, Phase
 
 FORMAT = 1
@@ -45,6 +45,7 @@ class Ledger(Model):
     desired: Desired | None = None  # the last manifest that was applied in full
     inventory: Inventory = Field(default_factory=dict)
     saga: Saga | None = None
+    doubts: list[Doubt] = Field(default_factory=list)
 
     @property
     def stored(self) -> Desired | None:

@@ -87,7 +87,8 @@ class Convergence:
             self._create(resource, self._newborn(resource))
             loss = traits.loss if vanished else ""
             fields = describe(self.wanted(resource), {})
-            draft.show("create", resource, fields=fields, destructive=bool(loss), note=loss and f"vanished; {loss}")
+            shown = old if old and loss else resource  # consent is by id, and a new one may have none yet
+            draft.show("create", shown, fields=fields, destructive=bool(loss), note=loss and f"vanished; {loss}")
             return
         reason, why = "Vanished", ""
         if old is None or not old.owned:
@@ -117,7 +118,7 @@ class Convergence:
         record.state, record.written = State.PENDING, _removable(fields)
         self.draft.records[resource.key] = record
         self.draft.steps.append(Step(action=Action.CREATE, key=resource.key, fields=fields))
-        if not resource.id or resource.key in self.replaced:
+        if self.draft.traits(resource).assigned or resource.key in self.replaced:
             self._unborn.add(resource.key)
 
     def _replace(self, resource: Resource, live: Observed) -> None:
@@ -202,7 +203,7 @@ class Convergence:
         """Entries that the manifest names and that someone else wrote first."""
         if old is None or not old.owned or self.adopt or resource.adopt or resource.authoritative:
             return []
-        named = besides(filter(is_entry, resource.fields), old.written)
+        named = besides(filter(is_entry, self.wanted(resource)), old.written)
         return [path for path, value in current(named, live.fields).items() if value is not None]
 
     def _conflict(self, resource: Resource, path: str) -> None:

@@ -70,5 +70,6 @@ class Draft:
 def record_of(handle: Handle, live: Observed | None = None, **details: Any) -> Record:
     known = {name: getattr(handle, name) for name in Handle.model_fields}
     if live is not None:
-        known |= {"id": handle.id or live.id, "guid": live.guid, "outputs": live.outputs, "confirmed": True}
+        known |= {"id": live.id_for(handle), "guid": live.guid, "outputs": live.outputs, "confirmed": True}
+        known["checkpoint"] = None
     return Record(**known | details)

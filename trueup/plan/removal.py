@@ -49,7 +49,7 @@ class Removal:
         if live is None:
             record.state = State.DELETED
         elif draft.is_ours(record):
-            record.id, record.guid, record.confirmed = record.id or live.id, live.guid, True
+            record.id, record.guid, record.confirmed = live.id_for(record), live.guid, True
             self._doomed[record.key] = record
         else:
             record.ownership, record.state = "external", State.SKIPPED

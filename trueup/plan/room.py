@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+from trueup.model.fields import split
 from trueup.model.resource import Record, Resource
 from trueup.plan.diff import mentions
 from trueup.plan.draft import Draft
@@ -51,7 +52,11 @@ def make_room(
                 continue
             record, fields = ours[user], draft.observed[user].fields
             paths = [path for path, value in fields.items() if mentions(value, draft.observed[key].id)]
-            if user in wanted and record.parent != key and draft.traits(record).detachable.issuperset(paths):
+            if (
+                user in wanted
+                and record.parent != key
+                and draft.traits(record).detachable.issuperset(split(path)[0] for path in paths)
+            ):
                 # After a write that failed it shows the new references and still holds the old, until written again.
                 if paths or draft.observed[user].health != "ready":
                     room.detached.setdefault(user, []).extend(paths)

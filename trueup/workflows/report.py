@@ -6,7 +6,7 @@ from typing import Any
 from trueup.model.fields import is_mapping, references, resolve
 from trueup.model.resource import State
 from trueup.model.state import ClusterState
-from trueup.model.status import Condition, Phase, ResourceStatus, Status
+from trueup.model.status import Condition, Leftover, Phase, ResourceStatus, Status
 
 _MOST_ROWS = 60
 _MOST_BYTES = 18_000  # Temporal's limit is 20,000
@@ -50,9 +50,22 @@ def status(state: ClusterState) -> Status:
             for r in ledger.inventory.values()
         ],
         conditions=conditions,
-        leftovers=state.leftovers,
+        leftovers=leftovers(state),
         outputs=_outputs(state),
     )
+
+
+def leftovers(state: ClusterState) -> list[Leftover]:
+    known = {record.id for record in state.ledger.inventory.values()}
+    orphans = {
+        suspect: f"possible orphan: it appeared, with no tags, when the outcome of creating {doubt.label} was unknown. "
+        "trueup never deletes on a guess. Delete it if nobody else made it, or else tag it"
+        for doubt in state.ledger.doubts
+        for suspect in doubt.suspects
+        if suspect not in known
+    }
+    rest = [leftover for leftover in state.leftovers if leftover.id not in orphans]
+    return [*(Leftover(id=suspect, reason=reason) for suspect, reason in orphans.items()), *rest]
 
 
 def _outputs(state: ClusterState) -> dict[str, Any]:

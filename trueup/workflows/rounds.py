@@ -15,7 +15,7 @@ from trueup.model.contracts import PlanOrder
 from trueup.model.errors import Severity
 from trueup.model.plan import Plan, Policy, Step
 from trueup.model.request import Request
-from trueup.model.resource import State
+from trueup.model.resource import Doubt, State
 from trueup.model.state import ClusterState
 from trueup.model.status import Condition, shown
 from trueup.workflows import calls, publishing, report
@@ -87,6 +87,7 @@ class Rounds:
         for key in plan.dropped:
             del ledger.inventory[key]
         self._note_leftovers(plan)
+        ledger.doubts = ledger.doubts if plan.doubts is None else plan.doubts
         self.indexed |= plan.indexed
 
         def interrupted() -> bool:
@@ -100,6 +101,7 @@ class Rounds:
             interrupted=interrupted,
             starting=starting,
             moved=self.show,
+            doubted=self._note_doubt,
         )
         await round.run()
         self.wrote |= bool(round.done)
@@ -107,6 +109,10 @@ class Rounds:
         if round.complete:
             state.setbacks = 0
         return round
+
+    def _note_doubt(self, doubt: Doubt) -> None:
+        ledger = self.state.ledger
+        ledger.doubts = [*(other for other in ledger.doubts if other.id != doubt.id), doubt]
 
     def _note_leftovers(self, plan: Plan) -> None:
         """A new plan does not mention what an earlier round already left, nor what is inside that."""

@@ -11,13 +11,14 @@ from temporalio.exceptions import ActivityError, ApplicationError, CancelledErro
 from trueup.model import contracts
 from trueup.model.contracts import StepOrder, StepResult
 from trueup.model.errors import Severity
-from trueup.model.fields import resolve
+from trueup.model.fields import resolve, resolve_path
 from trueup.model.plan import Action, Step
-from trueup.model.resource import Inventory, Owner, Record, State
+from trueup.model.resource import Doubt, Inventory, Owner, Record, State
 from trueup.model.status import Condition
 from trueup.workflows import calls
 
 MOST_IN_FLIGHT = 20
+_MOST_DOUBTS = 2  # in one step; after that the round backs off
 
 _ACTIVITIES = {
     Action.CREATE: (contracts.CREATE_RESOURCE, State.CREATING),
@@ -38,6 +39,7 @@ class Round:
     interrupted: Callable[[], bool]  # and stop waiting for the cloud's operations
     starting: Callable[[Step], None] = lambda step: None
     moved: Callable[[], None] = lambda: None
+    doubted: Callable[[Doubt], None] = lambda doubt: None
     done: list[Step] = field(default_factory=list)
     setbacks: list[Condition] = field(default_factory=list)
     failure: Condition | None = None
@@ -81,10 +83,23 @@ class Round:
         lock = self._lock(step)
         if lock and any(self._lock(other) == lock for other, _ in running):
             return False
+        self._resolve(step)
         self.starting(step)
         self._set_state(step, _ACTIVITIES.get(step.action, ("", State.UPDATING))[1])
         running.append((step, asyncio.create_task(self._perform(step))))
         return True
+
+    def _resolve(self, step: Step) -> None:
+        """All that it refers to exists by now. The inventory and the undo need the names of its entries too."""
+
+        def lookup(key: str, output: str) -> str | None:
+            return self.inventory[key].output(output)
+
+        record = self.inventory[step.key]
+        step.fields = resolve(step.fields, lookup)
+        step.before = {resolve_path(path, lookup): value for path, value in step.before.items()}
+        if step.action in (Action.CREATE, Action.UPDATE):
+            record.written = [resolve_path(path, lookup) for path in record.written]
 
     def _lock(self, step: Step) -> str | None:
         return None if step.action is Action.SKIP else self.inventory[step.key].lock
@@ -95,11 +110,21 @@ class Round:
 
     async def _perform(self, step: Step) -> bool:
         record = self.inventory[step.key]
+        fresh, doubts = False, 0
         while True:
-            result, severity = await self._call(step, record)
+            result, severity = await self._call(step, record, fresh)
+            fresh = result.checkpoint not in (None, record.checkpoint)
             record.id, record.guid = result.id or record.id, result.guid or record.guid
             record.confirmed |= result.confirmed
             record.checkpoint = result.checkpoint
+            if result.doubt:
+                self.doubted(result.doubt)
+                doubts += 1
+            if doubts > _MOST_DOUBTS:
+                message = f"cannot {step.action} {record.label}: the cloud keeps failing to say whether it did"
+                result = StepResult(state="blocked", condition=Condition(reason="NoAnswer", message=message))
+            elif fresh and not record.confirmed and self.interrupted():
+                record.checkpoint = None  # nothing was sent under it
             if result.state != "unfinished" or self.interrupted():
                 break
         if result.state == "done":
@@ -112,12 +137,13 @@ class Round:
                 self.failure = self.failure or result.condition
         return False
 
-    async def _call(self, step: Step, record: Record) -> tuple[StepResult, Severity | None]:
+    async def _call(self, step: Step, record: Record, fresh: bool) -> tuple[StepResult, Severity | None]:
         order = StepOrder(
             owner=self.owner,
             action=step.action,
             record=record.model_copy(update={"written": [], "foreign": [], "claims": [], "outputs": {}}),
-            fields=resolve(step.fields, lambda key, output: self.inventory[key].output(output)),
+            fields=step.fields,
+            fresh=fresh,
             covers=step.covers,
             whole=step.whole,
         )
@@ -143,6 +169,7 @@ class Round:
         self._set_state(step, _AFTERWARDS.get(step.action, State.READY))
         if step.action is Action.DELETE:
             record.confirmed, record.guid, record.former_uid, record.outputs = False, "", None, {}
+            record.checkpoint = None
         elif step.action is Action.RELEASE:
             record.ownership = "external"
         if step.action in (Action.CREATE, Action.UPDATE, Action.ADOPT, Action.RESTORE):

@@ -14,7 +14,7 @@ from trueup.model.base import Json
 from trueup.model.checkup import Finding
 from trueup.model.errors import CloudError, Severity
 from trueup.model.fields import Fields, is_tag, split
-from trueup.model.resource import Handle, Observed, Occupant, Owner, Record
+from trueup.model.resource import Doubt, Handle, Observed, Occupant, Owner, Record
 
 _TAGS_API = "2021-04-01"
 _LOCATIONS_API = "2022-12-01"
@@ -39,6 +39,9 @@ class Azure:
 
     def turn(self, owner: Owner, record: Record, *, deleting: bool, retry: bool) -> AbstractAsyncContextManager[None]:
         return self._arm.budget.turn("DELETE" if deleting else "PUT", record.id, returning=retry)
+
+    async def review(self, owner: Owner, doubt: Doubt) -> Doubt | None:
+        return None  # every id is known beforehand
 
     async def write(self, owner: Owner, record: Record, live: Observed | None, fields: Fields, retry: bool) -> Receipt:
         kind = KINDS[record.kind]

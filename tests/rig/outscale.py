@@ -1,0 +1,167 @@
+"""One test's own Outscale region, and the other people who work in it. They sign with the SDK, not trueup's client."""
+
+import asyncio
+import json
+from contextlib import asynccontextmanager, suppress
+from uuid import uuid4
+
+from osc_sdk_python.authentication import Authentication
+from osc_sdk_python.credentials import Profile
+from temporalio.service import RPCError
+
+from tests.rig.stack import until
+from tests.rig.tenant import Tenant
+
+BASTION = {"image": {"name": "Ubuntu-24.04"}, "keypair": "team"}
+_NOT_YET = ("6003", "6031", "9085", "9095")
+
+
+def tags(body):
+    return {tag["Key"]: tag["Value"] for tag in body["Tags"]}
+
+
+def action(call):
+    return call["path"].rpartition("/")[2]
+
+
+class Account:
+    def __init__(self, stack):
+        self.stack, self.client = stack, stack.client
+        self.name = f"o{uuid4().hex[:8]}"  # of the cluster
+        self.region = f"{self.name}-1"
+        self._names = {self.name}
+
+    def manifest(self, name=None, annotations=None, **spec):
+        """Idle checks are an hour apart, so a test causes each pass by `reconcile`."""
+        self._names.add(name or self.name)
+        metadata = {"name": name or self.name, "annotations": annotations or {}}
+        base = {"region": self.region, "reconcile": {"interval": "1h"}}
+        return {"apiVersion": "trueup/v1", "kind": "OutscaleCluster", "metadata": metadata, "spec": base | spec}
+
+    apply, status, condition = Tenant.apply, Tenant.status, Tenant.condition
+    workflow, lose_state = Tenant.workflow, Tenant.lose_state
+
+    # What the simulator holds and has seen
+
+    def _control(self, method, name):
+        return self.stack.control(method, name, scope=self.region)
+
+    async def cloud(self):
+        return await self._control("GET", "resources")
+
+    async def named(self, suffix):
+        """The id and body of the one resource that trueup has named `<cluster>-<suffix>`, or just `suffix`."""
+        names = (suffix, f"{self.name}-{suffix}")
+        [found] = [item for item in (await self.cloud()).items() if tags(item[1]).get("trueup-name") in names]
+        return found
+
+    async def requests(self):
+        """trueup's own."""
+        return [call for call in await self._control("GET", "requests") if "trueup" in (call["userAgent"] or "")]
+
+    async def writes(self):
+        return [call for call in await self.requests() if not action(call).startswith("Read")]
+
+    async def written(self):
+        return [action(call) for call in await self.writes()]
+
+    async def clear_log(self):
+        await self._control("DELETE", "requests")
+
+    async def fault(self, call, **fault):
+        await self.stack.control("POST", "faults", {"account": self.region, "path": f"/{call}$", **fault})
+
+    async def deny(self, call, **fault):
+        await self.fault(call, status=400, code="10014", **fault)
+
+    async def clear_faults(self):
+        await self._control("DELETE", "faults")
+
+    async def held(self):
+        return await until(lambda: self._control("GET", "held"))
+
+    async def release(self):
+        await self._control("POST", "release")
+
+    # Other people
+
+    async def call(self, name, **parameters):
+        """Someone else's call. It must succeed, once what it names is ready."""
+        keys = {
+            "access_key": self.stack.settings["OSC_ACCESS_KEY"],
+            "secret_key": self.stack.settings["OSC_SECRET_KEY"],
+        }
+        signer = Authentication(Profile(region=self.region, **keys), "127.0.0.1", user_agent="someone-else")
+        path, payload = f"/api/v1/{name}", json.dumps(parameters)
+        for _ in range(400):
+            headers = signer.forge_headers_signed(path, payload)
+            async with self.stack.http.post(path, data=payload, headers=headers) as response:
+                body = await response.json()
+            if response.status == 200 or body["Errors"][0]["Code"] not in _NOT_YET:
+                break
+            await asyncio.sleep(0.03)
+        assert response.status == 200, body
+        return body
+
+    async def make(self, noun, **parameters):
+        """Returns its id, once it is at rest."""
+        reply = await self.call(f"Create{noun}", **parameters)
+        body = reply[noun][0] if noun == "Vms" else reply[noun]
+        made = body.get(f"{noun.removesuffix('s')}Id") or body["LoadBalancerName"]
+        await self.at_rest()
+        return made
+
+    async def at_rest(self):
+        async def look():
+            states = {body.get("State") for body in (await self.cloud()).values()}
+            return states <= {None, "available", "active", "running", "stopped"}
+
+        await until(look)
+
+    async def tag(self, resource_id, **tags):
+        await self.call("CreateTags", ResourceIds=[resource_id], Tags=[{"Key": k, "Value": v} for k, v in tags.items()])
+
+    async def untag(self, resource_id, *names):
+        held = (await self.cloud())[resource_id]["Tags"]
+        await self.call("DeleteTags", ResourceIds=[resource_id], Tags=[tag for tag in held if tag["Key"] in names])
+
+    async def their_keypair(self, name="team"):
+        return await self.make("Keypair", KeypairName=name)
+
+    async def their_vm(self, subnet_id, **parameters):
+        image = (await self.call("ReadImages"))["Images"][0]["ImageId"]
+        return await self.make("Vms", ImageId=image, SubnetId=subnet_id, **parameters)
+
+    async def their_network(self):
+        """A Net with one of each kind, built by hand. Returns their ids."""
+        ids = {"net": await self.make("Net", IpRange="10.0.0.0/16"), "ip": await self.make("PublicIp")}
+        net = {"NetId": ids["net"]}
+        ids["gateway"] = await self.make("InternetService")
+        await self.call("LinkInternetService", InternetServiceId=ids["gateway"], **net)
+        ids["public"] = await self.make("Subnet", IpRange="10.0.200.0/24", **net)
+        ids["private"] = await self.make("Subnet", IpRange="10.0.201.0/24", **net)
+        ids["table"] = await self.make("RouteTable", **net)
+        way_out = {"DestinationIpRange": "0.0.0.0/0", "GatewayId": ids["gateway"]}
+        await self.call("CreateRoute", RouteTableId=ids["table"], **way_out)
+        await self.call("LinkRouteTable", RouteTableId=ids["table"], SubnetId=ids["public"])
+        ids["nat"] = await self.make("NatService", SubnetId=ids["public"], PublicIpId=ids["ip"])
+        ids["group"] = await self.make("SecurityGroup", SecurityGroupName="theirs", Description="theirs", **net)
+        listener = {"LoadBalancerPort": 6443, "LoadBalancerProtocol": "TCP", "BackendPort": 6443}
+        balancer = {"LoadBalancerName": f"{self.name}-theirs", "Subnets": [ids["public"]], "Listeners": [listener]}
+        ids["balancer"] = await self.make("LoadBalancer", **balancer)
+        ids["vm"] = await self.their_vm(ids["public"])
+        return ids
+
+
+@asynccontextmanager
+async def own_account(stack):
+    account = Account(stack)
+    try:
+        yield account
+    finally:
+        for name in account._names:
+            with suppress(RPCError):
+                await stack.temporal.get_workflow_handle(f"cluster/{name}").terminate()
+        await account.clear_faults()
+        await account.release()
+        await account.clear_log()

@@ -1,0 +1,1 @@
+"""Outscale's half that does I/O. Only a worker imports it."""

@@ -1,0 +1,89 @@
+"""Outscale's API, signed by the official SDK and sent by aiohttp.
+
+The SDK's own client blocks, has no time-out, and lets a file in the home directory override its keys and endpoint.
+"""
+
+import json
+import ssl
+from collections import defaultdict
+from contextlib import suppress
+from urllib.parse import urlsplit
+from urllib.request import getproxies
+
+from aiohttp import ClientConnectorError, ClientError, ClientSession, ClientTimeout, DummyCookieJar, TCPConnector
+from osc_sdk_python.authentication import DEFAULT_USER_AGENT, Authentication
+from osc_sdk_python.credentials import Profile
+
+from trueup.clouds.outscale.api.errors import classify
+from trueup.clouds.outscale.api.gate import Gate
+from trueup.clouds.protocol import Settings
+from trueup.model.base import Json
+from trueup.model.errors import CloudError, Severity
+
+_KEYS = ("OSC_ACCESS_KEY", "OSC_SECRET_KEY")
+_UNPAGED = ("LoadBalancer",)
+
+
+class Api:
+    def __init__(self, settings: Settings) -> None:
+        self._endpoint = settings.get("OSC_ENDPOINT_API", "").strip().rstrip("/")
+        self._access_key, self._secret_key = (settings.get(name, "").strip() for name in _KEYS)
+        self._gates: dict[str, Gate] = defaultdict(Gate)
+        proxied = "https" in getproxies() and urlsplit(self._endpoint).hostname not in ("127.0.0.1", "localhost")
+        self._session = ClientSession(
+            connector=TCPConnector(ssl=ssl.create_default_context(cafile=settings.get("SSL_CERT_FILE"))),
+            cookie_jar=DummyCookieJar(),
+            timeout=ClientTimeout(total=60, sock_connect=5),
+            trust_env=proxied,
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    def endpoint(self, region: str) -> str:
+        return self._endpoint or f"https://api.{region}.outscale.com/api/v1"
+
+    async def call(self, region: str, action: str, parameters: Json) -> Json:
+        """Sent once. Only the engine decides whether to send it again."""
+        if not (self._access_key and self._secret_key):
+            message = f"no Outscale credentials. Give the worker {' and '.join(_KEYS)}"
+            raise CloudError(Severity.BLOCKED, "NoCredentials", message, void=True)
+        if not self.endpoint(region).startswith("https://"):
+            message = "the worker's OSC_ENDPOINT_API must be a URL such as https://api.eu-west-2.outscale.com/api/v1"
+            raise CloudError(Severity.BLOCKED, "BadEndpoint", message, void=True)
+        async with self._gates[region].passage():
+            status, body = await self._send(region, action, json.dumps(parameters))
+            if status != 200:
+                raise classify(action, status, body)
+            if not isinstance(body, dict):
+                raise CloudError(Severity.TRANSIENT, "Unreadable", f"{action} was answered, but not with JSON")
+            return body
+
+    async def _send(self, region: str, action: str, payload: str) -> tuple[int, object]:
+        url = urlsplit(f"{self.endpoint(region)}/{action}")
+        profile = Profile(access_key=self._access_key, secret_key=self._secret_key, region=region)
+        signer = Authentication(profile, url.hostname, user_agent=f"trueup {DEFAULT_USER_AGENT}")
+        headers = signer.forge_headers_signed(url.path, payload)
+        try:
+            async with self._session.post(url.geturl(), data=payload, headers=headers, allow_redirects=False) as reply:
+                content = await reply.read()
+        except (ClientError, OSError) as error:
+            message = f"no answer to {action} from {self.endpoint(region)}: {str(error) or 'it timed out'}"
+            unsent = isinstance(error, ClientConnectorError)
+            raise CloudError(Severity.TRANSIENT, "Unreachable", message, void=unsent) from None
+        with suppress(ValueError):  # a gateway's error page is not JSON
+            return reply.status, json.loads(content)
+        return reply.status, None
+
+    async def read(self, region: str, noun: str, filters: Json) -> list[Json]:
+        """Every page. Outscale takes a filter with no values to select everything; here it selects nothing."""
+        if not all(filters.values()):
+            return []
+        found: list[Json] = []
+        parameters: Json = {"Filters": filters} | ({} if noun in _UNPAGED else {"ResultsPerPage": 1000})
+        while True:
+            page = await self.call(region, f"Read{noun}s", parameters)
+            found += page.get(f"{noun}s") or []
+            if not page.get("NextPageToken"):
+                return found
+            parameters["NextPageToken"] = page["NextPageToken"]

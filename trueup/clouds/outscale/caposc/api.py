@@ -1,0 +1,172 @@
+"""The fields of a v1beta1 `OscCluster`. Their values are checked once they are in a `trueup/v1` manifest."""
+
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+from trueup.manifest.schema import Number, Section, Text
+
+Role = Literal["controlplane", "worker", "loadbalancer", "bastion", "nat", "service", "service.internal"]
+
+
+class Part(Section):
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_text_is_unset(cls, data: Any) -> Any:
+        return {key: None if value == "" else value for key, value in data.items()} if isinstance(data, dict) else data
+
+
+class Reusable(Part):
+    name: Text = ""
+    resource_id: Text = ""
+    cluster_name: Text = ""  # the provider ignores it
+
+
+class Net(Reusable):
+    ip_range: Text = ""
+
+
+class Subnet(Reusable):
+    roles: list[Role] = Field(default_factory=list)
+    ip_subnet_range: Text = ""
+    subregion_name: Text = ""
+
+
+class NatService(Reusable):
+    publicipname: Text = ""
+    subnetname: Text = ""
+    subregion_name: Text = ""
+
+
+class Route(Reusable):
+    target_name: Text = ""
+    target_type: Literal["gateway", "nat", "nat-service"]
+    destination: Text
+
+
+class RouteTable(Reusable):
+    subnets: list[Text] = Field(default_factory=list)
+    role: Role | None = None
+    subregion_name: Text = ""
+    routes: list[Route] = Field(default_factory=list)
+
+
+class Rule(Reusable):
+    flow: Text = "Inbound"
+    ip_protocol: Text
+    ip_range: Text = ""
+    ip_ranges: list[Text] = Field(default_factory=list)
+    from_port_range: Number = -1
+    to_port_range: Number = -1
+
+
+class SecurityGroup(Reusable):
+    description: Text = ""
+    security_group_rules: list[Rule] = Field(default_factory=list)
+    tag: Text = ""
+    roles: list[Role] = Field(default_factory=list)
+    authoritative: bool = False
+
+
+class AdditionalRules(Part):
+    roles: list[Role]
+    rules: list[Rule] = Field(default_factory=list)
+
+
+class Listener(Part):
+    backendport: Number | None = None
+    backendprotocol: Text = "TCP"
+    loadbalancerport: Number | None = None
+    loadbalancerprotocol: Text = "TCP"
+
+
+class HealthCheck(Part):
+    checkinterval: Number | None = None
+    healthythreshold: Number | None = None
+    unhealthythreshold: Number | None = None
+    timeout: Number | None = None
+    port: Number | None = None
+    protocol: Text | None = None
+
+
+class LoadBalancer(Part):
+    loadbalancername: Text = ""
+    loadbalancertype: Literal["internet-facing", "internal"] = "internet-facing"
+    subnetname: Text = ""
+    securitygroupname: Text = ""
+    listener: Listener = Field(default_factory=Listener)
+    health_check: HealthCheck = Field(default_factory=HealthCheck)
+    cluster_name: Text = ""
+
+
+class RootDisk(Part):
+    root_disk_iops: Number | None = None
+    root_disk_size: Number | None = None
+    root_disk_type: Text | None = None
+
+
+class PrivateIp(Part):
+    name: Text = ""
+    private_ip: Text
+
+
+class Bastion(Reusable):
+    enable: bool = False
+    image_id: Text = ""
+    image_name: Text = ""
+    image_account_id: Text = ""
+    keypair_name: Text = ""
+    vm_type: Text = ""
+    subnet_name: Text = ""
+    root_disk: RootDisk = Field(default_factory=RootDisk)
+    public_ip_name: Text = ""
+    public_ip_id: Text = Field("", alias="PublicIpId")
+    private_ips: list[PrivateIp] = Field(default_factory=list)
+    security_group_names: list[Reusable] = Field(default_factory=list)
+    device_name: Text = ""  # the provider ignores these two
+    subregion_name: Text = ""
+
+
+class UseExisting(Part):
+    net: bool = False
+    security_groups: bool = False
+
+
+class Network(Part):
+    use_existing: UseExisting = Field(default_factory=UseExisting)
+    disable: list[Literal["internet", "loadbalancer"]] = Field(default_factory=list)
+    subregion_name: Text = ""
+    subregions: list[Text] = Field(default_factory=list)
+    net: Net = Field(default_factory=Net)
+    subnets: list[Subnet] = Field(default_factory=list, max_length=200)
+    control_plane_subnets: list[Text] = Field(default_factory=list)
+    internet_service: Reusable = Field(default_factory=Reusable)
+    nat_service: NatService = Field(default_factory=NatService)
+    nat_services: list[NatService] = Field(default_factory=list, max_length=200)
+    public_ips: list[Reusable] = Field(default_factory=list, max_length=200)
+    route_tables: list[RouteTable] = Field(default_factory=list, max_length=200)
+    security_groups: list[SecurityGroup] = Field(default_factory=list)
+    additional_security_rules: list[AdditionalRules] = Field(default_factory=list)
+    allow_from: list[Text] = Field(default_factory=list, alias="allowFromIPRanges")
+    allow_to: list[Text] = Field(default_factory=list, alias="allowToIPRanges")
+    load_balancer: LoadBalancer = Field(default_factory=LoadBalancer)
+    bastion: Bastion = Field(default_factory=Bastion)
+    # These cannot be honoured.
+    nat_public_ip_pool: Any = None
+    net_peering: Any = None
+    net_access_points: Any = None
+    # These change nothing in the cloud.
+    reconciliation_rules: Any = None
+    cluster_name: Any = None
+    image: Any = None
+    extra_security_group_rule: Any = None
+
+
+class OscSpec(Part):
+    network: Network
+    credentials: Any = None
+    control_plane_endpoint: Any = None
+
+
+class OscCluster(Part):
+    spec: OscSpec

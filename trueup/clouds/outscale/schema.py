@@ -1,0 +1,241 @@
+"""`kind: OutscaleCluster`, as users write it. What they leave out is filled in by `defaults.py`."""
+
+import re
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from trueup.clouds.outscale import kinds, names
+from trueup.clouds.outscale.kind import Kind
+from trueup.manifest.schema import (
+    OR_FALSE,
+    Address,
+    Manifest,
+    Number,
+    Port,
+    ResourceOptions,
+    Section,
+    Spec,
+    Text,
+    any_case,
+    matching,
+)
+
+Role = Literal["control-plane", "worker", "load-balancer", "nat", "bastion", "service", "internal-service"]
+PUBLIC_ROLES = ("load-balancer", "nat", "bastion", "service")
+
+
+class OutscaleResource(ResourceOptions):
+    KIND: ClassVar[Kind]
+
+    name: names.Name | None = None
+    """Its `Name` tag, and how trueup tells it from the cluster's others. A new name means a new resource."""
+    resource_id: Text | None = None
+    """Bring your own: it must exist, and is never written or deleted, unless `adopt` takes it over."""
+
+    @field_validator("resource_id")
+    @classmethod
+    def _of_this_kind(cls, text: str) -> str:
+        text, prefix = text.strip(), cls.KIND.prefix
+        if not prefix and not re.fullmatch(names.BALANCER_NAME, text):
+            raise ValueError(f"is the load balancer's name. {names.BALANCER_RULE}")
+        if prefix and not re.fullmatch(names.id_pattern(prefix), text):
+            raise ValueError(f"{text[:100]!r} is not the id of a {cls.KIND.name}, which looks like {prefix}-12345678")
+        return text
+
+    @property
+    def given(self) -> bool:
+        return bool(self.resource_id) and not self.adopt
+
+
+class Switchable(OutscaleResource):
+    enabled: bool = True
+    """`false` in place of the whole object is short for `enabled: false`."""
+
+
+class Net(OutscaleResource):
+    KIND = kinds.NET
+    cidr: names.Range | None = None
+    """From /16 to /28. Default: 10.0.0.0/16."""
+
+
+class InternetService(OutscaleResource):
+    KIND = kinds.INTERNET_SERVICE
+
+
+class PublicIP(OutscaleResource):
+    KIND = kinds.PUBLIC_IP
+
+
+class NatService(OutscaleResource):
+    KIND = kinds.NAT_SERVICE
+    public_ip: PublicIP | None = Field(None, alias="publicIP")
+
+
+class Route(Section):
+    cidr: names.Range
+    target: names.RouteTarget
+    """`internetService`, `natService` (that of the subnet's subregion), or an id."""
+
+
+class RouteTable(Switchable):
+    KIND = kinds.ROUTE_TABLE
+    default_route: bool = True
+    """0.0.0.0/0, to the internet service from a public subnet and to a NAT service from any other."""
+    routes: list[Route] = Field(default_factory=list, max_length=200)
+
+
+class Subnet(OutscaleResource):
+    KIND = kinds.SUBNET
+    roles: list[Annotated[Role, any_case(*PUBLIC_ROLES, "control-plane", "worker", "internal-service")]] = Field(
+        default_factory=list
+    )
+    """The roles load-balancer, nat, bastion and service make it public."""
+    cidr: names.Range | None = None
+    subregion: names.Subregion | None = None
+    """Default: the first of `spec.subregions`."""
+    route_table: Annotated[RouteTable, OR_FALSE] | None = None
+    """`false` leaves it with the Net's main table."""
+    nat_service: NatService | None = None
+    """For the role nat."""
+
+
+class Rule(Section):
+    direction: Annotated[Literal["Inbound", "Outbound"], any_case("Inbound", "Outbound")] = "Inbound"
+    protocol: names.Protocol = "tcp"
+    ports: names.Ports = Field(default=["*"])
+    """For tcp and udp. For icmp, the types."""
+    cidrs: names.Peers
+    """Where from, or where to."""
+
+    @model_validator(mode="after")
+    def _ports_of_its_protocol(self) -> Self:
+        if self.ports != ["*"] and self.protocol not in ("tcp", "udp", "icmp"):
+            raise ValueError(f"protocol {self.protocol} has no ports. Remove them")
+        if self.protocol == "icmp" and not all(p == "*" or (p.isdecimal() and int(p) < 256) for p in self.ports):
+            raise ValueError("the ports of icmp are its types, each a number up to 255")
+        return self
+
+
+class SecurityGroup(Switchable):
+    KIND = kinds.SECURITY_GROUP
+    default_rules: bool = True
+    """`false`: only `rules`, without those that Kubernetes needs."""
+    rules: list[Rule] = Field(default_factory=list, max_length=200)
+    authoritative: bool = False
+    """Also remove rules that others add, apart from those that admit a group, as the cloud controller's do."""
+
+
+class SecurityGroups(Section):
+    load_balancer: Annotated[SecurityGroup, OR_FALSE] | None = None
+    control_plane: Annotated[SecurityGroup, OR_FALSE] | None = None
+    worker: Annotated[SecurityGroup, OR_FALSE] | None = None
+    node: Annotated[SecurityGroup, OR_FALSE] | None = None
+    """For every machine, of the control plane or a worker."""
+    bastion: Annotated[SecurityGroup, OR_FALSE] | None = None
+
+
+class HealthCheck(Section):
+    protocol: Annotated[Literal["TCP", "SSL", "HTTP", "HTTPS"], any_case("TCP", "SSL", "HTTP", "HTTPS")] = "TCP"
+    port: Port | None = None
+    """Default: the backend's."""
+    path: Annotated[Text, matching(r"/[!-~]{0,200}", "A path starts with /")] | None = None
+    """For HTTP and HTTPS. Default: /."""
+    interval_seconds: Annotated[Number, Field(ge=5, le=600)] = 10
+    timeout_seconds: Annotated[Number, Field(ge=2, le=60)] = 10
+    healthy_threshold: Annotated[Number, Field(ge=2, le=10)] = 3
+    unhealthy_threshold: Annotated[Number, Field(ge=2, le=10)] = 3
+
+    @model_validator(mode="after")
+    def _paths_are_for_http(self) -> Self:
+        if self.path and not self.protocol.startswith("HTTP"):
+            raise ValueError("a path is only for the protocols HTTP and HTTPS")
+        return self
+
+
+class LoadBalancer(Switchable):
+    KIND = kinds.LOAD_BALANCER
+    name: names.BalancerName | None = None
+    """Unique in the account. Default: `<cluster>-k8s`."""
+    health_check: HealthCheck = Field(default_factory=HealthCheck)
+
+    @model_validator(mode="after")
+    def _one_name(self) -> Self:
+        if self.name and self.resource_id not in (None, self.name):
+            raise ValueError("a load balancer's resourceId is its name. Give one of the two")
+        return self
+
+
+class ApiServer(Section):
+    type: Annotated[Literal["public", "private"], any_case("public", "private")] = "public"
+    port: Port = 6443
+    backend_port: Port = 6443
+    """Where the control plane's machines listen."""
+    allowed_sources: names.Peers | None = None
+    """Who may reach the API. Default: anywhere. The Net's range and its NAT addresses are always added."""
+    load_balancer: Annotated[LoadBalancer, OR_FALSE] = Field(default_factory=LoadBalancer)
+
+
+class Image(Section):
+    id: names.ImageId | None = None
+    name: names.ImageName | None = None
+    owner: names.AccountId | None = None
+    """With `name`. Anyone can publish an image, so state whose you mean."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if bool(self.id) == bool(self.name) or (self.id and self.owner):
+            raise ValueError("give either id, or name and perhaps owner")
+        return self
+
+
+class RootDisk(Section):
+    type: Annotated[Literal["standard", "gp2", "io1"], any_case("standard", "gp2", "io1")] = "gp2"
+    size_gib: Annotated[Number, Field(ge=1, le=14901)] = Field(15, alias="sizeGiB")
+    iops: Annotated[Number, Field(ge=100, le=13000)] | None = None
+
+    @model_validator(mode="after")
+    def _iops_are_for_io1(self) -> Self:
+        if (self.type == "io1") != bool(self.iops):
+            raise ValueError("give iops when the type is io1, and only then")
+        return self
+
+
+class Bastion(Switchable):
+    KIND = kinds.VM
+    image: Image | None = None
+    keypair: names.KeypairName | None = None
+    """The name of one that exists."""
+    vm_type: names.VmType = "tinav6.c1r1p2"
+    root_disk: RootDisk = Field(default_factory=RootDisk)
+    private_ip: Address | None = Field(None, alias="privateIP")
+    public_ip: PublicIP | None = Field(None, alias="publicIP")
+
+
+class OutscaleSpec(Spec):
+    region: names.Region
+    """The client fills this in from `OSC_REGION`."""
+    subregions: list[names.Subregion] = Field(default_factory=list, max_length=10)
+    """Each gets the default subnets. Default: `<region>a`."""
+    tags: names.Tags = Field(default_factory=dict)
+    """Put on every resource that the cluster owns."""
+    net: Net = Field(default_factory=Net)
+    internet_service: InternetService | None = None
+    """Default: that of a Net which has one, otherwise a new one, if a subnet needs it."""
+    subnets: list[Subnet] = Field(default_factory=list, max_length=200)
+    """Default: in each subregion a public one, one for workers and one for the control plane."""
+    api_server: ApiServer = Field(default_factory=ApiServer)
+    ssh_sources: names.Peers | None = None
+    """Who may reach the bastion by SSH. Default: nobody."""
+    egress_destinations: list[names.Peer] | None = Field(None, max_length=200)
+    """What machines may reach outside the Net. Default: anywhere."""
+    security_groups: SecurityGroups = Field(default_factory=SecurityGroups)
+    bastion: Annotated[Bastion, OR_FALSE] | None = None
+
+
+class OutscaleCluster(Manifest):
+    kind: Literal["OutscaleCluster"]
+    spec: OutscaleSpec
+
+    def scope(self) -> dict[str, str]:
+        return {"region": self.spec.region}
