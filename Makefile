@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint format soak conformance bench
+.PHONY: docs install demo test lint format soak conformance bench
 
 install: .venv/installed
 
@@ -29,9 +29,14 @@ format: install
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
+# The pages that are written from the source.
+docs: install
+	$(BIN)/python scripts/write-cli-reference > docs/cli.md
+
 conformance: install
 	scripts/install-conformance-tools
 	scripts/install-kubernetes-tools
+	scripts/install-deploy-tools
 	$(BIN)/pytest -m conformance tests/conformance
 
 # ROWS names a subset, such as ROWS="uniform fleet=100".

@@ -14,6 +14,7 @@ from tests.rig.tenant import own_tenant
 from trueup import worker
 from trueup.starter import Refused
 from trueup.starter.many import read_directory
+from trueup.starter.offline import validate
 
 
 async def test_a_fleet_is_filtered_without_a_worker_and_by_temporals_own_queries(stack):
@@ -95,12 +96,14 @@ async def test_a_directory_is_applied_and_one_failure_does_not_stop_the_rest(ten
     assert "Clusters: 1 to change, 1 unchanged, 0 refused." in planned.out
 
 
-def test_every_bad_file_of_a_directory_is_named_before_anything_is_sent(tmp_path):
+def test_every_bad_file_of_a_directory_is_named_before_anything_is_sent(tmp_path, capsys):
     spec = {"subscriptionId": str(uuid4()), "location": "westeurope"}
     manifest = {"apiVersion": "trueup/v1", "kind": "AzureCluster", "metadata": {"name": "prod"}, "spec": spec}
     with pytest.raises(Refused, match="holds 0"):
         read_directory(str(tmp_path), {})
     save(tmp_path / "a.yaml", manifest)
+    validate(file=str(tmp_path))
+    assert "prod is valid: 11 resources" in capsys.readouterr().out
     save(tmp_path / "b.yaml", manifest)
     save(tmp_path / "c.yaml", manifest | {"spec": spec | {"locaton": "x"}})
 

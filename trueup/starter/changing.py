@@ -90,8 +90,6 @@ async def apply(
 
     Parameters
     ----------
-    file
-        The manifest, or a directory of them; - is stdin.
     allow_destroy
         With --yes, agree to the deletions and replacements in the plan.
     plan

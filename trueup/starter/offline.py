@@ -18,6 +18,7 @@ from trueup.model.errors import Refused
 from trueup.model.resource import Graph
 from trueup.starter.display import err, plain
 from trueup.starter.files import documents_in, read_file
+from trueup.starter.many import is_directory, read_directory
 from trueup.starter.options import File, Output
 from trueup.starter.picture import Picture
 
@@ -68,12 +69,22 @@ def schema(*, cloud: Cloud | None = None) -> None:
     print(json.dumps(next(iter(schemas.values())) if len(schemas) == 1 else any_of(schemas), indent=2))
 
 
-def validate(*, file: File, options: Output = Output()) -> None:
-    """Check a manifest, without Temporal or a cloud."""
-    reading, graph, warnings = _read(file, options)
-    name, count = reading.manifest.metadata.name, len(graph.resources)
+def _verdict(reading: Reading) -> tuple[Json, str]:
+    graph = provider(reading.manifest.kind).graph(reading.manifest, None)
+    name, count, warnings = reading.manifest.metadata.name, len(graph.resources), [*reading.warnings, *graph.warnings]
     lines = [*(f"warning: {warning}" for warning in warnings), f"{name} is valid: {count} resources"]
-    options.emit({"name": name, "valid": True, "resources": count, "warnings": warnings}, plain("\n".join(lines)))
+    return {"name": name, "valid": True, "resources": count, "warnings": warnings}, "\n".join(lines)
+
+
+def validate(*, file: File, options: Output = Output()) -> None:
+    """Check a manifest, or a directory of them, without Temporal or a cloud."""
+    options.enter()
+    if is_directory(file):
+        documents, texts = zip(*map(_verdict, read_directory(file, os.environ, _ANY_ACCOUNT).values()), strict=True)
+        options.emit(documents, plain("\n".join(texts)))
+    else:
+        document, text = _verdict(read_file(file, os.environ, _ANY_ACCOUNT))
+        options.emit(document, plain(text))
 
 
 def convert(*, file: File, options: Output = Output()) -> None:

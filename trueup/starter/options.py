@@ -20,7 +20,14 @@ from trueup.starter.display import out, summary
 if TYPE_CHECKING:
     from trueup.starter.client import Client
 
-File = Annotated[str, Parameter(name=["--file", "-f"], allow_leading_hyphen=True, help="The manifest; - is stdin.")]
+    _FileName = str
+else:
+    _FileName = str | Path  # always parsed as the first; the second makes a shell complete file names
+
+File = Annotated[
+    _FileName,
+    Parameter(name=["--file", "-f"], allow_leading_hyphen=True, metavar="FILE", help="The manifest; - is stdin."),
+]
 Name = Annotated[str, Parameter(help="The cluster's name.")]
 Yes = Annotated[bool, Parameter(name=["--yes", "-y"], help="Do not ask. Required without a terminal.")]
 NoWait = Annotated[bool, Parameter(help="Return once the request is acknowledged.")]

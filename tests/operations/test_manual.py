@@ -1,0 +1,63 @@
+"""The operator's pages say what the source does."""
+
+import ast
+import os
+import re
+import sys
+
+from tests.rig.stack import ROOT, run, trueup
+from trueup.clouds.azure.api import errors
+
+SOURCES = [path.read_text() for path in (ROOT / "trueup").rglob("*.py") if "sim" not in path.relative_to(ROOT).parts]
+# The functions that take a reason, and its place among their arguments.
+TAKES_A_REASON = {"report": 0, "log": 0, "CloudError": 1}
+
+
+def reason_expressions(node):
+    if isinstance(node, ast.Call):
+        place = TAKES_A_REASON.get(getattr(node.func, "attr", getattr(node.func, "id", "")))
+        yield from [] if place is None else node.args[place : place + 1]
+        yield from (keyword.value for keyword in node.keywords if keyword.arg == "reason")
+    elif isinstance(node, ast.Assign) and ast.unparse(node.targets[0]).lstrip("(").startswith("reason"):
+        yield node.value
+
+
+def test_every_reason_in_the_source_is_explained():
+    reasons = {
+        word.value
+        for source in SOURCES
+        for node in ast.walk(ast.parse(source))
+        for expression in reason_expressions(node)
+        for word in ast.walk(expression)
+        if isinstance(word, ast.Constant) and re.fullmatch(r"[A-Z][a-z]\w+", str(word.value))
+    }
+    assert {"Vanished", "Repaired", "NoCredentials", "ChangeFailed", "WorkerLost"} <= reasons
+    reasons |= {code for *_, codes in errors._RULES for code in codes.split()}
+
+    rows = re.findall(r"^\| ([^|]+)", (ROOT / "docs/troubleshooting.md").read_text(), re.MULTILINE)
+    assert reasons - set(re.findall(r"`(\w+)`", " ".join(rows))) == set()
+
+
+def test_every_setting_in_the_source_is_explained():
+    read = r"(?:(?:settings|environ)\.get\(|settings, |SETTING = )\"([A-Z_]+)\""
+    settings = {name for source in SOURCES for name in re.findall(read, source)}
+
+    assert {"TRUEUP_TASK_QUEUE", "TRUEUP_LOG_LEVEL"} <= settings
+    assert settings - set(re.findall(r"`([A-Z_]+)`", (ROOT / "docs/operating.md").read_text())) == set()
+
+
+async def test_the_commands_page_is_current():
+    written = await run(sys.executable, ROOT / "scripts/write-cli-reference", env={"PYTHONPATH": str(ROOT)})
+
+    assert written.out == (ROOT / "docs/cli.md").read_text(), "run `make docs`"
+
+
+async def test_bash_completes_commands_options_and_files(tmp_path):
+    (tmp_path / "prod.yaml").touch()
+    script = (await trueup("completion", "bash", env={})).out
+    for line in ("ap", "apply --al", "apply -f pr"):
+        script += f'COMP_WORDS=(trueup {line}); COMP_CWORD={len(line.split())}; _trueup; echo "${{COMPREPLY[*]}}"\n'
+
+    done = await run("bash", env={"PATH": os.environ["PATH"]}, stdin=script, cwd=tmp_path)
+
+    assert done.out.split() == ["apply", "--allow-destroy", "prod.yaml"]
