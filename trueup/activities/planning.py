@@ -8,6 +8,7 @@ from temporalio import activity
 
 from trueup.activities.failures import as_failures
 from trueup.activities.pulse import beating
+from trueup.activities.second_look import look_again
 from trueup.clouds.protocol import IDLE
 from trueup.clouds.registry import Connections, Reading, parse, provider, read
 from trueup.courier import Courier
@@ -168,6 +169,8 @@ class _Planning:
     async def _observe(self, handles: Iterable[Handle]) -> None:
         wanted = [identity.located(self.draft, handle) for handle in handles]
         self.draft.observed |= await self.cloud.observe(self.owner, wanted, direct=self.order.direct)
+        absent = [handle for handle in wanted if handle.key not in self.draft.observed]
+        self.draft.observed |= await look_again(self.cloud, self.owner, absent, self.ledger.inventory)
 
     async def _occupants(self, records: Iterable[Record]) -> dict[str, list[Occupant]]:
         draft = self.draft
