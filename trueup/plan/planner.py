@@ -45,8 +45,10 @@ def plan_apply(draft: Draft, resources: list[Resource], occupants: Occupants, *,
     leaving = [key for key in draft.inventory if key not in wanted]
     released = [key for key in wanted if found[key] is Standing.RELEASE]
     removals = Removal(draft, occupants, released=[key for key in released if key in draft.records]).run(leaving)
+    # What is not ours is forgotten once it has left the manifest, unless a later removal must spare what it uses.
+    users = {user.lower() for key in wanted if key in draft.observed for user in draft.observed[key].users}
     for key in leaving:
-        if not draft.records[key].owned:
+        if not draft.records[key].owned and draft.records[key].id.lower() not in users:
             del draft.records[key]
 
     deleted = {step.key for step in removals if step.action is Action.DELETE}
@@ -57,6 +59,7 @@ def plan_apply(draft: Draft, resources: list[Resource], occupants: Occupants, *,
             draft.refuse(
                 wanted[key], "would have to be replaced, but has onDelete: keep. Give the new one another name"
             )
+    _refuse_robbing(draft, wanted, room, {step.key for step in removals if step.action is Action.KEEP})
     shown = len(draft.changes)
     writes = Convergence(draft, "apply", found, adopt, resuming, replaced, room.detached).run(resources)
     draft.changes = draft.changes[shown:] + draft.changes[:shown]
@@ -66,6 +69,19 @@ def plan_apply(draft: Draft, resources: list[Resource], occupants: Occupants, *,
     draft.steps += early
     early += [step for step in removals if step.key in room.early]
     _order_change(draft, room, early, writes, [step for step in removals if step.key not in room.early])
+
+
+def _refuse_robbing(draft: Draft, wanted: Mapping[str, Resource], room: Room, kept: set[str]) -> None:
+    """What stays makes no room. Finding that out after the first removal would be too late to go back."""
+    for key, holders in room.yields_to.items():
+        for holder in (draft.records[other] for other in holders if other in kept):
+            if not draft.traits(holder).paired:
+                draft.refuse(wanted[key], f"needs a range or address of {holder.label}, which stays as it is")
+    staying = [r for key, r in draft.records.items() if key in kept or not r.owned or r.state is State.KEPT]
+    for key in sorted(room.early & wanted.keys()):
+        users = {user.lower() for user in draft.observed[key].users}
+        for user in (record for record in staying if record.id.lower() in users):
+            draft.refuse(wanted[key], f"would have to be replaced, but is used by {user.label}, which stays as it is")
 
 
 def _needing_replacement(

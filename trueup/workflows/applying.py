@@ -3,7 +3,7 @@
 from trueup.model.errors import Severity
 from trueup.model.plan import Action, Plan, Step
 from trueup.model.request import Request
-from trueup.model.resource import State
+from trueup.model.resource import Inventory, State
 from trueup.model.state import Saga
 from trueup.workflows.rounds import NoPlan, Rounds
 from trueup.workflows.saga import Round
@@ -95,10 +95,20 @@ async def _forward(rounds: Rounds, saga: Saga, plan: Plan, checks: list[str]) ->
         if state.applied_generation != state.generation or round.done:
             rounds.mailbox.log("Applied", f"generation {state.generation} is in place")
         ledger.desired, ledger.saga, state.applied_generation = saga.desired, None, state.generation
-        ledger.inventory = {key: record for key, record in ledger.inventory.items() if not record.retired}
+        ledger.inventory = _still_of_concern(ledger.inventory)
         rounds.mailbox.end_all([saga.request.request_id, *checks], "succeeded")
     else:
         await rounds.back_off(checks)
+
+
+def _still_of_concern(inventory: Inventory) -> Inventory:
+    """What was kept stays on record while it uses something of ours, so that a later removal spares that too."""
+    ours = {key for key, record in inventory.items() if record.owned and not record.retired}
+    return {
+        key: record
+        for key, record in inventory.items()
+        if not record.retired or (record.state is State.KEPT and ours & set(record.needs) - {record.parent})
+    }
 
 
 async def _backward(rounds: Rounds, saga: Saga, plan: Plan, checks: list[str]) -> None:

@@ -15,7 +15,7 @@ def obstacles(
     owner: Owner, resources: Sequence[Resource], observed: Mapping[str, Observed], records: Mapping[str, Record]
 ) -> Iterator[str]:
     owned = [r for r in resources if r.key in records and records[r.key].owned]
-    ours = {record.id.lower() for record in records.values() if record.owned}
+    ours = {record.id.lower() for record in records.values() if record.owned and record.state is not State.KEPT}
     home = next(resource for resource in resources if resource.kind == "vnet")  # any other is a peer, in any region
     for resource in resources:
         if (live := observed.get(resource.key)) and (resource.kind != "vnet" or resource is home):
