@@ -7,6 +7,7 @@ from collections import Counter
 from tests.rig.tenant import own_tenant
 
 TAGS_API = "/providers/Microsoft.Resources/tags/default"
+HARSH = {"listingLag": 60, "readMisses": 1, "addTags": {"costCenter": "42"}, "pageSize": 2, "emptyPages": 1}
 _VOLATILE = {"etag", "defaultSecurityRules"}
 _GUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
@@ -52,13 +53,14 @@ class AzureGround:
         return tidy(cloud)
 
     def anonymous(self, tenant, picture):
-        text = json.dumps(picture).replace(tenant.subscription, "SUBSCRIPTION").replace(tenant.name, "NAME")
+        text = json.dumps(picture).lower().replace(tenant.subscription, "SUBSCRIPTION").replace(tenant.name, "NAME")
         for body in picture.values():
             if address := body.get("properties", {}).get("ipAddress"):
                 text = text.replace(f'"{address}"', f'"address of {body["name"].replace(tenant.name, "NAME")}"')
         for uid, _ in Counter(re.findall(f'"trueup-uid": "({_GUID})"', text)).most_common(1):
             text = text.replace(uid, "UID")
         text = re.sub(_GUID, "GUID", text)
+        text = re.sub(r'"internalid": "[^"]*"', '"internalid": "CHOSEN"', text)
         text = re.sub(r'NAME-[0-9a-f]{4,8}(?=[".])', "NAME-DIGEST", text)  # in a DNS label
         text = re.sub(r'(?<=[",])[0-9a-f]{8}(?=[",])', "DIGEST", text)  # in the tag that lists subnets
         return tidy(json.loads(text))

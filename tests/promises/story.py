@@ -64,6 +64,7 @@ class Story:
     stages: Sequence[Stage]
     setting: Callable[..., Awaitable] | None = None  # makes what is someone else's
     leaves_nothing: bool = True
+    saved: bool = False  # its histories are kept with each release, and replayed by later ones
 
 
 def applying(name, spec, before=None, **flags):

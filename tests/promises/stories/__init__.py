@@ -1,9 +1,12 @@
 """The stories that the crash matrix runs."""
 
-from tests.promises.stories.azure_core import BORROWED, OWN, TAKEN_OVER
+from tests.promises.stories.azure_connected import CONNECTED
+from tests.promises.stories.azure_core import BORROWED, HARSH_TENANT, OWN, TAKEN_OVER
 
 STORIES = [
     OWN,
     BORROWED,
     TAKEN_OVER,
+    HARSH_TENANT,
+    CONNECTED,
 ]

@@ -1,6 +1,6 @@
 """An Azure cluster by itself, one in the network team's VNet, and one that changes hands."""
 
-from tests.promises.azure import AZURE, quota_for
+from tests.promises.azure import AZURE, HARSH, quota_for
 from tests.promises.story import Story, applying, deleting, repairing, rolling_back
 
 HTTPS = {"name": "https", "priority": 300, "destinationPorts": ["443"]}
@@ -44,6 +44,7 @@ OWN = Story(
         applying("replace and remove", lambda tenant: _own(tenant, zones=("2",)), allow_destroy=True),
         deleting(),
     ],
+    saved=True,
 )
 
 
@@ -105,4 +106,26 @@ TAKEN_OVER = Story(
         deleting("delete and keep"),
     ],
     leaves_nothing=False,
+    saved=True,
+)
+
+
+def _spoke(tenant):
+    only = subnet("all", "cluster", "10.9.1.0/24", natGateway=False, routeTable=False)
+    return {"vnet": {"name": "hub", "resourceGroup": "lan"}, "subnets": [only]}
+
+
+SPOKE = Story("spoke", AZURE, [applying("create", _spoke), deleting()], lambda tenant: tenant.their_vnet())
+
+
+async def _harsh(tenant):
+    await tenant.their_vnet()
+    await tenant.configure(**HARSH)
+
+
+HARSH_TENANT = Story(
+    "harsh-tenant",
+    AZURE,
+    [rolling_back("failed create", _spoke, quota_for("/subnets/all$")), applying("create", _spoke), deleting()],
+    _harsh,
 )

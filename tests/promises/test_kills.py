@@ -1,0 +1,79 @@
+"""Promise 2 with real deaths: a write is held on the wire, its worker or Temporal gets kill -9, and the write lands."""
+
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from itertools import cycle
+
+import pytest
+
+from tests.promises import matrix
+from tests.promises.stories import STORIES
+from tests.promises.stories.azure_core import SPOKE
+from tests.rig.stack import PATIENCE, child, until, worker_process
+from trueup.connection import connect
+from trueup.local.temporal import find_cli, free_port, is_serving, server_command
+from trueup.starter import Client
+
+VICTIMS = [("worker",), ("worker", "server"), ("server",)]
+
+
+@asynccontextmanager
+async def mortal(stack, database, victims):
+    """A stack on the same simulator, with a Temporal server and a worker in processes of their own."""
+    if not (cli := find_cli()):
+        pytest.skip("needs the Temporal CLI as a program: set TRUEUP_TEMPORAL_CLI")
+    port = free_port()
+    address = f"127.0.0.1:{port}"
+    stack = replace(stack, settings=stack.settings | {"TEMPORAL_ADDRESS": address})
+    processes = {}
+    async with AsyncExitStack() as exits:
+
+        async def start(names):
+            if "server" in names:
+                env = stack.environment(TEMPORAL_VERSION_CHECK_DISABLED="1", TEMPORAL_ADDRESS=None)
+                server = child(*server_command(cli, database, port, None), env=env)
+                processes["server"] = await exits.enter_async_context(server)
+                await until(lambda: is_serving(address))
+            if "worker" in names:
+                processes["worker"] = await exits.enter_async_context(worker_process(stack.environment()))
+
+        async def crash(release):
+            for name in victims:
+                processes[name].kill()
+                assert await processes[name].wait() == -9
+            await release()
+            await start(victims)
+
+        await start(("server", "worker"))
+        client = await Client.connect(stack.settings, patience=PATIENCE)
+        yield replace(stack, client=client, temporal=await connect(stack.settings)), crash
+
+
+async def test_a_create_whose_worker_and_server_are_killed_ends_ready_and_still_owns_its_subnet(stack, tmp_path):
+    expected = await matrix.undisturbed(stack, SPOKE)
+    cases = [
+        case
+        for case in expected.cases(matrix.KILL)
+        if case.stage == "create" and case.target.split("/")[-2] in ("subnets", "networkSecurityGroups")
+    ]
+
+    async with mortal(stack, tmp_path / "temporal.db", ("worker", "server")) as (own, crash):
+        struck = await matrix.run_with_kills(own, SPOKE, cases, expected, crash)
+
+    assert len(struck) == 2
+    assert expected.endings["create"].status["resources"]["subnet owned Ready 0"] == 1
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize(
+    ("story", "victims"),
+    [pytest.param(s, v, id=f"{s.name}-{'-and-'.join(v)}") for s, v in zip(STORIES, cycle(VICTIMS), strict=False)],
+)
+async def test_no_kill_at_any_write_changes_the_ending(stack, tmp_path, story, victims, record_property):
+    expected = await matrix.undisturbed(stack, story)
+
+    async with mortal(stack, tmp_path / "temporal.db", victims) as (own, crash):
+        struck = await matrix.run_with_kills(own, story, expected.cases(matrix.KILL), expected, crash)
+
+    assert struck
+    record_property("cases", len(struck))

@@ -1,0 +1,60 @@
+"""Faults that the matrix or the state machine found, each by the shortest way there."""
+
+import pytest
+
+from tests.promises.stories.azure_core import subnet
+from trueup.starter import RequestFailed
+
+MASTERS = subnet("masters", "cluster", "10.0.0.0/24", routeTable=False, natGateway=False)
+
+
+def with_gateway(zone, ip_zone):
+    gateway = {"name": "nat", "publicIPs": [{"name": "egress", "zones": [ip_zone]}]}
+    return {"subnets": [MASTERS | {"natGateway": gateway | ({"zones": [zone]} if zone else {})}]}
+
+
+async def test_an_ip_is_replaced_although_its_gateway_failed_to_let_go_of_it(tenant):
+    await tenant.apply(**with_gateway(None, "1"))
+    await tenant.fault("PUT", "/natGateways/", when="operation", code="InvalidRequestFormat", times=1)
+
+    await tenant.client.apply(tenant.manifest(**with_gateway(None, "2")), allow_destroy=True)
+
+    assert (await tenant.cloud())[tenant.id("publicIPAddresses", "egress")]["zones"] == ["2"]
+
+
+async def test_a_gateway_is_not_deleted_to_make_room_for_one_that_azure_would_refuse(tenant):
+    await tenant.apply(**with_gateway("1", "1"))
+    await tenant.clear_log()
+
+    with pytest.raises(RequestFailed, match="natGateway nat is in zone 2 and needs a public IP in that zone"):
+        await tenant.client.apply(tenant.manifest(**with_gateway("2", "1")), allow_destroy=True)
+
+    assert await tenant.writes() == []
+
+
+async def test_a_rollback_removes_what_failed_before_it_could_ever_be_read(tenant):
+    await tenant.configure(readMisses=2)
+    await tenant.fault("PUT", "/networkSecurityGroups/", when="operation", code="InvalidRequestFormat")
+
+    with pytest.raises(RequestFailed, match="rolled back"):
+        await tenant.apply(subnets=[MASTERS])
+
+    assert await tenant.cloud() == {}
+
+
+async def test_what_a_kept_subnet_uses_is_spared_long_after_the_subnet_left_the_manifest(tenant):
+    vnet = {"resourceId": await tenant.their_vnet(cidr="10.0.0.0/16")}
+    kept = MASTERS | {"name": "kept", "cidrs": ["10.0.1.0/24"], "role": "node", "onDelete": "keep"}
+    shared = {"securityGroup": {"name": "shared"}}
+    await tenant.apply(vnet=vnet, subnets=[MASTERS | shared, kept | shared])
+    before = await tenant.cloud()
+
+    with pytest.raises(RequestFailed, match="subnet masters needs a range or address of subnet kept, which stays"):
+        await tenant.apply(vnet=vnet, subnets=[MASTERS | shared | {"cidrs": kept["cidrs"]}])
+    assert await tenant.cloud() == before
+    await tenant.apply(vnet=vnet, subnets=[MASTERS | shared])
+    status = await tenant.client.delete(tenant.name)
+
+    left = {resource_id.rpartition("/")[2] for resource_id in await tenant.cloud()}
+    assert left == {"lan", "hub", "kept", "shared", tenant.name}
+    assert "securityGroup shared stays because subnet kept uses it" in [left.reason for left in status.leftovers]
