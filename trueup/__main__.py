@@ -1,5 +1,7 @@
 """The `trueup` command."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -52,6 +54,8 @@ for title, commands in COMMANDS.items():
 
 
 def main() -> None:
+    gc.set_threshold(10_000)  # a command is mostly imports, which leave no garbage
+    atexit.register(gc.freeze)
     try:
         # A usage error exits 1, since 2 means "there are changes".
         sys.exit(app(exit_on_error=False))

@@ -1,6 +1,7 @@
 """The worker: `trueup worker`, or `python -m trueup.worker`."""
 
 import asyncio
+import gc
 import logging
 import os
 import sys
@@ -75,6 +76,7 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
             interceptors=[Observing(), Fence(settings)],
             workflow_runner=sandbox(),
             max_cached_workflows=5000,  # fewer than the fleet costs four times the CPU
+            max_concurrent_workflow_tasks=32,  # they share one interpreter, and one that waits 2 s counts as deadlocked
             max_concurrent_activities=2000,  # nearly all of them are waiting for the cloud
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
             max_heartbeat_throttle_interval=timedelta(seconds=1),  # a heartbeat's answer is how an interruption arrives
@@ -85,6 +87,7 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
 
 async def serve(settings: Settings) -> None:
     start_logging(settings)
+    gc.set_threshold(10_000)  # by default, parsing one page of a listing sets off dozens of collections
     stop = stop_signal()
     async with running(settings) as worker, serving(worker, settings):
         await stop.wait()

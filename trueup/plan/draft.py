@@ -5,6 +5,7 @@ from typing import Any
 from trueup.model.plan import Change, External, Plan, Preview, Step
 from trueup.model.resource import Handle, Inventory, Observed, Owner, Record, Traits
 from trueup.model.status import Condition, Leftover
+from trueup.plan.order import longest_chain_first
 from trueup.plan.ownership import proven
 
 
@@ -49,7 +50,7 @@ class Draft:
 
     def plan(self) -> Plan:
         return Plan(
-            steps=self.steps,
+            steps=longest_chain_first(self.steps),
             records=[record for key, record in self.records.items() if record != self.inventory.get(key)],
             dropped=[key for key in self.inventory if key not in self.records],
             conditions=self.conditions,

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from graphlib import TopologicalSorter
 from ipaddress import ip_network
 
 from trueup.model.plan import Step
@@ -42,6 +43,15 @@ def wait_for(steps: Iterable[Step], earlier: Iterable[Step], edges: Edges) -> No
     for step in steps:
         near = reach(edges.get(step.key, ()), edges, by_key.__contains__) - {step.key}
         step.after = sorted({*step.after, *(found for key in near for found in by_key.get(key, ()))})
+
+
+def longest_chain_first(steps: list[Step]) -> list[Step]:
+    """Of two steps that want one lock, the one with more behind it should have it first."""
+    followers = reverse({step.id: step.after for step in steps})
+    behind: dict[str, int] = {}
+    for step_id in TopologicalSorter(followers).static_order():
+        behind[step_id] = max((behind[follower] + 1 for follower in followers.get(step_id, ())), default=0)
+    return sorted(steps, key=lambda step: -behind.get(step.id, 0))
 
 
 def collide(claims: Iterable[str], others: Iterable[str]) -> bool:

@@ -59,7 +59,8 @@ class Arm:
         trust = ssl.create_default_context(cafile=settings.get("SSL_CERT_FILE"))
         proxied = "https" in getproxies() and urlsplit(self.endpoint).hostname not in ("127.0.0.1", "localhost")
         self.budget = Budget()
-        pool = TCPConnector(ssl=trust, limit=0)  # the budget bounds each subscription, so none can take them all
+        # No limit, since the budget bounds each subscription. Connections last from one listing to the next.
+        pool = TCPConnector(ssl=trust, limit=0, keepalive_timeout=60)
         self._session = ClientSession(
             connector=pool, cookie_jar=DummyCookieJar(), auto_decompress=False, trust_env=proxied
         )
