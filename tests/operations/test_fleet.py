@@ -1,7 +1,8 @@
 """Many clusters: listing and filtering them, and applying a directory."""
 
+import asyncio
 import json
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
 import pytest
@@ -12,6 +13,7 @@ from tests.operations.rig import apart
 from tests.rig.stack import trueup, until
 from tests.rig.tenant import own_tenant
 from trueup import worker
+from trueup.model.listing import Listing
 from trueup.starter import Refused
 from trueup.starter.many import read_directory
 from trueup.starter.offline import validate
@@ -40,6 +42,25 @@ async def test_a_fleet_is_filtered_without_a_worker_and_by_temporals_own_queries
         assert [(c["name"], c["phase"], c["reasons"]) for c in json.loads(listed.out)] == [
             (north.name, "Paused", ["Paused"])
         ]
+
+
+async def test_a_large_fleet_is_read_from_the_listing_without_its_pools_or_what_has_ended(stack):
+    own = await apart(stack)
+    queue = own.settings["TRUEUP_TASK_QUEUE"]
+    names = [f"{queue[:8]}-{number:02}" for number in range(60)]
+
+    def start(workflow, name):
+        memo = {"trueup": Listing(name=name, phase="Degraded", since=datetime.now(UTC))}
+        return own.temporal.start_workflow(workflow, id=f"cluster/{name}", task_queue=queue, memo=memo)
+
+    runs = await asyncio.gather(*(start("ReconcileCluster", name) for name in names))
+    await start("ReconcilePool", f"{names[1]}/pool/nodes")
+    await runs[0].terminate()
+
+    async def settled():
+        return [cluster.name for cluster in await own.client.list(phase="Degraded")] == names[1:]
+
+    await until(settled)
 
 
 async def test_a_quiet_pass_publishes_nothing_and_a_new_run_keeps_the_listing(tenant):

@@ -74,3 +74,19 @@ async def test_a_temporal_that_goes_down_loses_nothing(stack, tmp_path, seconds)
         await until(repaired)
         assert (await running.get("readyz"))[0] == 200
         assert not [entry for entry in running.log() if "traceback" in entry]
+        if seconds:
+            assert 1 <= sum("Temporal does not answer" in entry["message"] for entry in running.log()) <= 5
+
+
+async def test_a_pause_that_is_signalled_before_the_workers_start_comes_before_any_repair(stack):
+    """The manual's way to bring up a restored database."""
+    own = await apart(stack)
+    async with own_tenant(own) as tenant:
+        async with worker.running(own.settings):
+            await tenant.apply(reconcile={"interval": "1s"})
+        await tenant.remove(tenant.id("loadBalancers", f"{tenant.name}-public-lb"))
+        await tenant.clear_log()
+        await tenant.workflow.signal("pause")
+        async with worker.running(own.settings):
+            await tenant.condition("Drifted")
+        assert await tenant.writes() == []

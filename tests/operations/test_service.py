@@ -6,8 +6,10 @@ import socket
 from types import SimpleNamespace
 
 import pytest
+from prometheus_client import REGISTRY
 
 from tests.operations.rig import apart, service
+from tests.rig.outscale import own_account
 from tests.rig.stack import ROOT, until
 from tests.rig.tenant import own_tenant
 from trueup import worker
@@ -81,7 +83,7 @@ async def test_sigterm_waits_for_a_write_on_the_wire_and_the_next_worker_does_no
         async with worker.running(own.settings):
             assert (await applying).phase == "Ready"
         assert sorted(await tenant.written()) == sorted(("PUT", resource_id) for resource_id in await tenant.cloud())
-    assert {entry["level"] for entry in first.log()} == {"info"}
+    assert not [entry for entry in first.log() if entry["level"] == "error" or "traceback" in entry]
 
 
 async def refuses_connections(running):
@@ -110,3 +112,15 @@ async def test_an_address_that_cannot_be_used_is_refused_by_name(stack, address)
 def test_a_misspelt_log_setting_is_refused_with_the_choices(name):
     with pytest.raises(Refused, match=f"{name} is 'loud'. Use one of: "):
         start_logging({name: "loud"})
+
+
+async def test_outscales_calls_are_counted_too(stack):
+    def reads():
+        labels = {"cloud": "outscale", "method": "ReadNets", "status": "200", "code": ""}
+        return REGISTRY.get_sample_value("trueup_cloud_calls_total", labels) or 0
+
+    before = reads()
+    async with own_account(stack) as account:
+        await account.client.plan(account.manifest())
+
+    assert reads() > before

@@ -12,6 +12,7 @@ from trueup.model.errors import Refused
 
 _FIELDS = ("cluster", "workflow", "resource", "reason", "result", "activity", "attempt")
 _LEVELS = ("debug", "info", "warning", "error")
+_REMINDER = 30.0
 
 
 def _entry(record: logging.LogRecord) -> dict[str, object]:
@@ -57,6 +58,21 @@ def _is_news(record: logging.LogRecord) -> bool:
     return not str(record.msg).startswith("Completing activity as failed")
 
 
+class _Outage(logging.Filter):
+    """While Temporal is down, its core reports every retry of every poller. One line now and then will do."""
+
+    _next = 0.0
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if not re.match(r"gRPC call \w+ retried.*code: Unavailable", str(record.msg)):
+            return True
+        if record.created < self._next:
+            return False
+        self._next = record.created + _REMINDER
+        record.name, record.msg = "trueup.worker", "Temporal does not answer. Trying again until it does"
+        return True
+
+
 def start_logging(settings: Settings, level: str = "info") -> None:
     """Call it before the first connection to Temporal, whose native core would otherwise print its own lines."""
     level = _choice(settings, "TRUEUP_LOG_LEVEL", _LEVELS, level).upper()
@@ -64,6 +80,7 @@ def start_logging(settings: Settings, level: str = "info") -> None:
     handler.setFormatter(
         JsonLines() if _choice(settings, "TRUEUP_LOG_FORMAT", ("text", "json"), "text") == "json" else TextLines()
     )
+    handler.addFilter(_Outage())
     # Libraries stay at warnings whatever the level: their debug lines can hold requests' bodies.
     logging.basicConfig(level=max(logging.WARNING, logging.getLevelName(level)), handlers=[handler])
     logging.captureWarnings(True)

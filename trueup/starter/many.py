@@ -3,8 +3,10 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
+from uuid import uuid4
 
 from trueup.clouds.protocol import Settings
 from trueup.clouds.registry import Reading
@@ -132,19 +134,19 @@ async def apply(directory: str, options: Remote, *, yes: bool, adopt: bool, allo
             removals = sum(len(preview.removals) for preview in changing)
             loss = f" They destroy {removals} of the resources." if removals else ""
             confirm(f"Apply these plans?{loss} Type yes to go on:", "yes")
-        slots = asyncio.Semaphore(_AT_ONCE)
+        # Apart, so that clusters that are held up never keep the rest from being sent.
+        sending, following = asyncio.Semaphore(_AT_ONCE), asyncio.Semaphore(_AT_ONCE)
 
         async def apply_one(name: str) -> Json:
             if isinstance(preview := previews[name], TrueupError):
                 raise preview
-            # Only the sending takes a slot: a cluster that is held up must not keep the rest waiting.
-            agreed, request_id = preview if allow_destroy or not yes else None, os.urandom(16).hex()
-            async with slots:
-                status = await client.apply(
-                    manifests[name], adopt=adopt, plan=agreed, wait=False, request_id=request_id
-                )
+            agreed = preview if allow_destroy or not yes else None
+            request = partial(client.apply, manifests[name], adopt=adopt, plan=agreed, request_id=str(uuid4()))
+            async with sending:
+                status = await request(wait=False)
             if wait:
-                status = await client.apply(manifests[name], adopt=adopt, plan=agreed, request_id=request_id)
+                async with following:
+                    status = await request()  # under the same id, so it is only followed
             display.err.print(display.plain(f"cluster {name}: {status.phase}"))
             return status.to_json()
 

@@ -14,7 +14,8 @@ from aiohttp import ClientConnectorError, ClientError, ClientSession, ClientTime
 from osc_sdk_python.authentication import DEFAULT_USER_AGENT, Authentication
 from osc_sdk_python.credentials import Profile
 
-from trueup.clouds.outscale.api.errors import classify
+from trueup import metrics
+from trueup.clouds.outscale.api.errors import THROTTLED, classify
 from trueup.clouds.outscale.api.gate import Gate
 from trueup.clouds.protocol import Settings
 from trueup.model.base import Json
@@ -54,7 +55,10 @@ class Api:
         async with self._gates[region].passage():
             status, body = await self._send(region, action, json.dumps(parameters))
             if status != 200:
-                raise classify(action, status, body)
+                error = classify(action, status, body)
+                metrics.cloud_call("outscale", action, status, error.code, throttled=error.code in THROTTLED)
+                raise error
+            metrics.cloud_call("outscale", action, status)
             if not isinstance(body, dict):
                 raise CloudError(Severity.TRANSIENT, "Unreadable", f"{action} was answered, but not with JSON")
             return body
@@ -69,6 +73,7 @@ class Api:
                 content = await reply.read()
         except (ClientError, OSError) as error:
             message = f"no answer to {action} from {self.endpoint(region)}: {str(error) or 'it timed out'}"
+            metrics.cloud_call("outscale", action, 0, "Unreachable")
             unsent = isinstance(error, ClientConnectorError)
             raise CloudError(Severity.TRANSIENT, "Unreachable", message, void=unsent) from None
         with suppress(ValueError):  # a gateway's error page is not JSON
