@@ -24,6 +24,11 @@ class _AsPeopleWrite(GenerateJsonSchema):
                 return {"anyOf": [found, {"type": name}]}
         return found
 
+    def generate_inner(self, schema: Any) -> JsonSchemaValue:
+        """Pydantic leaves a bound that follows a validator under its own name for it."""
+        names = {"ge": "minimum", "le": "maximum"}
+        return {names.get(key, key): value for key, value in super().generate_inner(schema).items()}
+
     def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])
 

@@ -15,9 +15,18 @@ from trueup.model.errors import FieldPath, InvalidManifest, Problem
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
-MAX_VALUES = 100_000  # counting each alias as all that it stands for
+MAX_VALUES = 100_000  # counting each alias as all that it stands for, and long text as several
+CHARACTERS_PER_VALUE = 100
 
 _NULLS = ("", "~", "null", "Null", "NULL")
+
+_HINTS = {
+    r"^ *\t": "Indent with spaces, not tabs",
+    "\u00a0": "There is a no-break space here or on the line above. Replace it with a plain one",
+    r"^```": "Remove the Markdown fence round the manifest",
+    r"^\s*//": "A comment starts with #, not //",
+    r"[:-] \*\s*$|\[\*": 'For the text "*", use quotes',
+}
 
 # clusterctl fills variables in before parsing, so `[${A}, ${B}]` is fine in a template although it is not YAML.
 # While the parser looks, the punctuation inside a variable is swapped for characters of Unicode's private use area.
@@ -79,7 +88,8 @@ def read_documents(text: str, source: str) -> list[Document]:
         return [document for document in _Builder(text, source).documents() if document.data is not None]
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        hint = ". Indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        near = "\n".join(text.split("\n")[max(mark.line - 1, 0) : mark.line + 1])
+        hint = next((f". {remedy}" for sign, remedy in _HINTS.items() if re.search(sign, near, re.MULTILINE)), "")
         _refuse(f"{source}:{mark.line + 1}", f"this is not valid YAML: {error.problem or error.context}{hint}")
     except YAMLError as error:
         _refuse(source, f"this is not UTF-8 text that YAML allows: {str(error).splitlines()[0]}")
@@ -125,6 +135,7 @@ class _Builder:
             value = self._mapping(path)
         elif event.style or event.value not in _NULLS:
             value = _whole_characters(event.value)
+            self._count += len(value) // CHARACTERS_PER_VALUE
         if self._count > MAX_VALUES:
             self._fail(event, (), f"more than the limit of {MAX_VALUES:,} values, once aliases are expanded")
         if event.anchor and not isinstance(event, events.AliasEvent):

@@ -46,9 +46,8 @@ class Variables:
             return [self._fill(document, (*path, index), item) for index, item in enumerate(value)]
         if not isinstance(value, str) or "$" not in value:
             return value
-        expansion = _Expansion(value, self._values)
         try:
-            text, missing = expansion.text(depth=0)
+            text, missing = _Expansion(value, self._values).text(depth=0)
         except ValueError as error:
             raise InvalidManifest([document.place(Problem(path, str(error)))]) from None
         for name in missing:

@@ -54,17 +54,6 @@ def longest_chain_first(steps: list[Step]) -> list[Step]:
     return sorted(steps, key=lambda step: -behind.get(step.id, 0))
 
 
-def collide(claims: Iterable[str], others: Iterable[str]) -> bool:
-    for claim in claims:
-        scope, at, cidr = claim.rpartition("@")
-        for other in others:
-            if claim == other:
-                return True
-            if at and other.startswith(scope + at) and ip_network(cidr).overlaps(ip_network(other[len(scope) + 1 :])):
-                return True
-    return False
-
-
 def widened(old: list[str], new: list[str]) -> list[str]:
     """Ranges that hold both the old and the new, none inside another."""
     networks = {ip_network(cidr) for cidr in [*old, *new]}

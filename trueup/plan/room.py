@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 from trueup.model.fields import split
 from trueup.model.resource import Record, Resource
+from trueup.plan.claims import Claims
 from trueup.plan.diff import mentions
 from trueup.plan.draft import Draft
-from trueup.plan.order import collide, reverse
+from trueup.plan.order import reverse
 
 
 @dataclass
@@ -33,13 +34,13 @@ def make_room(
     for key in ours.keys() & {*replaced, *leaving}:
         if broken := wanted.keys() & twins(draft, ours[key]):
             room.early.update([key, *broken])
-    vacating = [
+    vacating = Claims(
         r
         for key, r in ours.items()
         if r.claims and (key in room.early or key not in wanted or wanted[key].claims != r.claims)
-    ]
+    )
     for key, resource in wanted.items():
-        if holders := [r.key for r in vacating if r.key != key and collide(resource.claims, r.claims)]:
+        if holders := [holder for holder in vacating.colliding(resource.claims) if holder != key]:
             room.yields_to[key] = holders
             room.early.update(holder for holder in holders if holder in leaving)
 

@@ -70,10 +70,12 @@ class PublicIP(OutscaleResource):
 class NatService(OutscaleResource):
     KIND = kinds.NAT_SERVICE
     public_ip: PublicIP | None = Field(None, alias="publicIP")
+    """The address that traffic leaves from. Default: a new one."""
 
 
 class Route(Section):
     cidr: names.Range
+    """The destinations that take this route."""
     target: names.RouteTarget
     """`internetService`, `natService` (that of the subnet's subregion), or an id."""
 
@@ -83,6 +85,7 @@ class RouteTable(Switchable):
     default_route: bool = True
     """0.0.0.0/0, to the internet service from a public subnet and to a NAT service from any other."""
     routes: list[Route] = Field(default_factory=list, max_length=200)
+    """More routes for trueup to keep true."""
 
 
 class Subnet(OutscaleResource):
@@ -92,6 +95,7 @@ class Subnet(OutscaleResource):
     )
     """The roles load-balancer, nat, bastion and service make it public."""
     cidr: names.Range | None = None
+    """Its range, inside the Net's."""
     subregion: names.Subregion | None = None
     """Default: the first of `spec.subregions`."""
     route_table: Annotated[RouteTable, OR_FALSE] | None = None
@@ -102,7 +106,9 @@ class Subnet(OutscaleResource):
 
 class Rule(Section):
     direction: Annotated[Literal["Inbound", "Outbound"], any_case("Inbound", "Outbound")] = "Inbound"
+    """Whether it admits traffic to the machines or from them."""
     protocol: names.Protocol = "tcp"
+    """Such as `tcp`, `udp` or `icmp`."""
     ports: names.Ports = Field(default=["*"])
     """For tcp and udp. For icmp, the types."""
     cidrs: names.Peers
@@ -122,29 +128,39 @@ class SecurityGroup(Switchable):
     default_rules: bool = True
     """`false`: only `rules`, without those that Kubernetes needs."""
     rules: list[Rule] = Field(default_factory=list, max_length=200)
+    """More rules for trueup to keep true."""
     authoritative: bool = False
     """Also remove rules that others add, apart from those that admit a group, as the cloud controller's do."""
 
 
 class SecurityGroups(Section):
     load_balancer: Annotated[SecurityGroup, OR_FALSE] | None = None
+    """For the API's load balancer."""
     control_plane: Annotated[SecurityGroup, OR_FALSE] | None = None
+    """For the control plane's machines."""
     worker: Annotated[SecurityGroup, OR_FALSE] | None = None
+    """For workers."""
     node: Annotated[SecurityGroup, OR_FALSE] | None = None
     """For every machine, of the control plane or a worker."""
     bastion: Annotated[SecurityGroup, OR_FALSE] | None = None
+    """For the bastion."""
 
 
 class HealthCheck(Section):
     protocol: Annotated[Literal["TCP", "SSL", "HTTP", "HTTPS"], any_case("TCP", "SSL", "HTTP", "HTTPS")] = "TCP"
+    """How a machine is asked."""
     port: Port | None = None
     """Default: the backend's."""
     path: Annotated[Text, matching(r"/[!-~]{0,200}", "A path starts with /")] | None = None
     """For HTTP and HTTPS. Default: /."""
     interval_seconds: Annotated[Number, Field(ge=5, le=600)] = 10
+    """Time between checks."""
     timeout_seconds: Annotated[Number, Field(ge=2, le=60)] = 10
+    """How long an answer may take."""
     healthy_threshold: Annotated[Number, Field(ge=2, le=10)] = 3
+    """Successes in a row before a machine gets traffic."""
     unhealthy_threshold: Annotated[Number, Field(ge=2, le=10)] = 3
+    """Failures in a row before it gets none."""
 
     @model_validator(mode="after")
     def _paths_are_for_http(self) -> Self:
@@ -158,6 +174,7 @@ class LoadBalancer(Switchable):
     name: names.BalancerName | None = None
     """Unique in the account. Default: `<cluster>-k8s`."""
     health_check: HealthCheck = Field(default_factory=HealthCheck)
+    """How it finds the machines that can serve."""
 
     @model_validator(mode="after")
     def _one_name(self) -> Self:
@@ -168,17 +185,22 @@ class LoadBalancer(Switchable):
 
 class ApiServer(Section):
     type: Annotated[Literal["public", "private"], any_case("public", "private")] = "public"
+    """Whether the load balancer faces the Internet or only the Net."""
     port: Port = 6443
+    """The port that clients connect to."""
     backend_port: Port = 6443
     """Where the control plane's machines listen."""
     allowed_sources: names.Peers | None = None
     """Who may reach the API. Default: anywhere. The Net's range and its NAT addresses are always added."""
     load_balancer: Annotated[LoadBalancer, OR_FALSE] = Field(default_factory=LoadBalancer)
+    """The load balancer in front of the control plane."""
 
 
 class Image(Section):
     id: names.ImageId | None = None
+    """The image's id."""
     name: names.ImageName | None = None
+    """Its name, in place of `id`."""
     owner: names.AccountId | None = None
     """With `name`. Anyone can publish an image, so state whose you mean."""
 
@@ -191,8 +213,11 @@ class Image(Section):
 
 class RootDisk(Section):
     type: Annotated[Literal["standard", "gp2", "io1"], any_case("standard", "gp2", "io1")] = "gp2"
+    """The kind of volume."""
     size_gib: Annotated[Number, Field(ge=1, le=14901)] = Field(15, alias="sizeGiB")
+    """Its size."""
     iops: Annotated[Number, Field(ge=100, le=13000)] | None = None
+    """For `io1` only."""
 
     @model_validator(mode="after")
     def _iops_are_for_io1(self) -> Self:
@@ -204,12 +229,17 @@ class RootDisk(Section):
 class Bastion(Switchable):
     KIND = kinds.VM
     image: Image | None = None
+    """What it boots from."""
     keypair: names.KeypairName | None = None
     """The name of one that exists."""
     vm_type: names.VmType = "tinav6.c1r1p2"
+    """Its size."""
     root_disk: RootDisk = Field(default_factory=RootDisk)
+    """The volume that it boots from."""
     private_ip: Address | None = Field(None, alias="privateIP")
+    """Its address in its subnet. Default: Outscale's choice."""
     public_ip: PublicIP | None = Field(None, alias="publicIP")
+    """The address to reach it at. Default: a new one."""
 
 
 class OutscaleSpec(Spec):
@@ -220,22 +250,28 @@ class OutscaleSpec(Spec):
     tags: names.Tags = Field(default_factory=dict)
     """Put on every resource that the cluster owns."""
     net: Net = Field(default_factory=Net)
+    """The virtual network."""
     internet_service: InternetService | None = None
     """Default: that of a Net which has one, otherwise a new one, if a subnet needs it."""
     subnets: list[Subnet] = Field(default_factory=list, max_length=200)
     """Default: in each subregion a public one, one for workers and one for the control plane."""
     api_server: ApiServer = Field(default_factory=ApiServer)
+    """How the Kubernetes API is reached."""
     ssh_sources: names.Peers | None = None
     """Who may reach the bastion by SSH. Default: nobody."""
     egress_destinations: list[names.Peer] | None = Field(None, max_length=200)
     """What machines may reach outside the Net. Default: anywhere."""
     security_groups: SecurityGroups = Field(default_factory=SecurityGroups)
+    """One for each kind of machine, and one for the load balancer."""
     bastion: Annotated[Bastion, OR_FALSE] | None = None
+    """A machine to reach the others through by SSH. Default: none."""
 
 
 class OutscaleCluster(Manifest):
     kind: Literal["OutscaleCluster"]
+    """A cluster's infrastructure on Outscale."""
     spec: OutscaleSpec
+    """What should exist."""
 
     def scope(self) -> dict[str, str]:
         return {"region": self.spec.region}

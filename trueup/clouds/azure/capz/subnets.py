@@ -86,7 +86,7 @@ def _default_ranges(draft: Draft, slot: Slot) -> list[str]:
         return []
     if slot.number > 1:
         return [f"10.{slot.number}.0.0/16"]
-    return [slot.role.cidr] if draft.network.vnet.peerings else []
+    return [slot.role.cidr] if draft.network.vnet.peerings and slot.role.cidr else []
 
 
 def security_rules(draft: Draft, slot: Slot) -> list[Json]:
@@ -122,7 +122,7 @@ def _nat_gateway(draft: Draft, slot: Slot) -> Json | bool | None:
     subnet, gateway = slot.subnet, slot.subnet.nat_gateway
     name, theirs = gateway.name, (*slot.theirs, "natGateway")
     described = gateway.ip != api.PublicIP() or gateway.zones
-    if not name and slot.role and slot.role.nat_gateway and not subnet.id:
+    if not name and slot.role and subnet.role != "control-plane" and not subnet.id:
         if draft.vnet_group and not subnet.cidr_blocks and not described:
             return None  # the subnet must exist already, and is not ours to attach one to
         if subnet.role == "cluster" or not subnet.has_ipv6:
