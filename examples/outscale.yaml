@@ -1,4 +1,4 @@
-# An Outscale cluster in two subregions. It reaches the internet from the first by an address that it does not own.
+# An Outscale cluster in two subregions, each with its own way out.
 apiVersion: trueup/v1
 kind: OutscaleCluster
 metadata:
@@ -10,16 +10,8 @@ spec:
   apiServer:
     allowedSources: [198.51.100.0/24]
   subnets:
-    - name: public-a
-      roles: [load-balancer, nat, bastion]
-      cidr: 10.20.0.0/24
-      natService:
-        publicIP: {resourceId: eipalloc-0a1b2c3d}  # partners admit this address, so it must outlive the cluster
+    - {name: public-a, roles: [load-balancer, nat], cidr: 10.20.0.0/24}
     - {name: public-b, roles: [nat], cidr: 10.20.1.0/24, subregion: eu-west-2b}
     - {name: control-plane, roles: [control-plane], cidr: 10.20.2.0/24}
     - {name: workers-a, roles: [worker], cidr: 10.20.16.0/20}
     - {name: workers-b, roles: [worker], cidr: 10.20.32.0/20, subregion: eu-west-2b}
-  sshSources: [198.51.100.7/32]
-  bastion:
-    image: {name: Ubuntu-24.04}
-    keypair: platform-team

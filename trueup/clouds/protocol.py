@@ -98,6 +98,8 @@ class Provider(Generic[M]):
     starter: str = ""
     # The same cluster, with the default names and ranges that its graph would use stated.
     explicit: Callable[[M], M] = lambda manifest: manifest
+    # With its `trueup/resource-id` annotations written out as fields, unless `graph` reads them itself.
+    annotated: Callable[[M], M] = lambda manifest: manifest
     # By name, the forms of `trueup outputs --format` that only this cloud has.
     exports: Mapping[str, Callable[[Deployed[M]], str]] = field(default_factory=dict)
     # For the worker's allow-list. None where credentials reach one account only.

@@ -99,7 +99,7 @@ def _checked(document: object, settings: Settings) -> Manifest:
     if not isinstance(document, dict):
         raise InvalidManifest([Problem((), "a manifest is a mapping with apiVersion, kind, metadata and spec")])
     cloud = provider(document.get("kind"))
-    manifest: Manifest = validate(cloud.schema, cloud.complete(document, settings))
+    manifest: Manifest = cloud.annotated(validate(cloud.schema, cloud.complete(document, settings)))
     if problems := list(cloud.problems(manifest)):
         raise InvalidManifest(problems)
     if (count := len(cloud.graph(manifest, None).resources)) > MAX_RESOURCES:

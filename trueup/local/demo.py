@@ -13,14 +13,14 @@ from typing import Any
 from aiohttp import ClientSession, TCPConnector
 
 from trueup import worker
-from trueup.clouds.registry import parse, provider
+from trueup.clouds.protocol import Settings
 from trueup.local.dev import announce, own_settings, temporal_settings
 from trueup.local.directory import write_env
+from trueup.local.outscale_portal import OutscalePortal
 from trueup.local.portal import AzurePortal
 from trueup.local.temporal import embedded
 from trueup.model.base import Json
 from trueup.model.errors import TrueupError
-from trueup.model.resource import Owner
 from trueup.model.status import Phase, Status
 from trueup.service.logs import start_logging
 from trueup.service.stopping import stop_signal
@@ -52,6 +52,10 @@ def _manifest(name: str, subscription: str, third_octet: int) -> Json:
     }
 
 
+def _portal(manifest: Json | None, settings: Settings) -> AzurePortal | OutscalePortal:
+    return OutscalePortal(settings) if manifest and manifest["kind"] == "OutscaleCluster" else AzurePortal(settings)
+
+
 async def run_demo(file: str | None, keep: bool) -> None:
     start_logging(os.environ, "error")  # the failure that it would warn of is part of the show
     began, stop = time.monotonic(), stop_signal()
@@ -67,7 +71,7 @@ async def run_demo(file: str | None, keep: bool) -> None:
         controls = ClientSession(simulator.url, connector=TCPConnector(ssl=trust), raise_for_status=True)
         demo = Demo(
             await Client.connect(settings, patience=30),
-            await stack.enter_async_context(aclosing(AzurePortal(settings))),
+            await stack.enter_async_context(aclosing(_portal(manifest, settings))),
             await stack.enter_async_context(controls),
         )
         story = asyncio.create_task(
@@ -89,7 +93,7 @@ async def run_demo(file: str | None, keep: bool) -> None:
 @dataclass
 class Demo:
     client: Client
-    portal: AzurePortal
+    portal: AzurePortal | OutscalePortal
     controls: ClientSession
 
     def chapter(self, title: str) -> None:
@@ -105,14 +109,13 @@ class Demo:
             return await response.json()
 
     async def cloud(self) -> Json:
-        found: Json = await self.control("GET", "resources")
-        return found
+        return self.portal.listed(await self.control("GET", "resources"))
 
     async def writes(self) -> list[Json]:
         """Since the last call."""
         log = await self.control("GET", "requests")
         await self.control("DELETE", "requests")
-        return [call for call in log if call["method"] in ("PUT", "PATCH", "DELETE")]
+        return [call for call in log if self.portal.is_write(call)]
 
     async def tour(self, subscription: str) -> None:
         manifest = _manifest("prod", subscription, 0)
@@ -130,9 +133,7 @@ class Demo:
         await self._delete(manifest, before)
 
     async def _create(self, manifest: Json) -> tuple[Json, Status]:
-        parsed = parse(manifest)
-        owner = Owner(name=parsed.metadata.name, uid="", kind=parsed.kind, scope=parsed.scope())
-        theirs = await self.portal.provide(owner, provider(parsed.kind).graph(parsed, None).resources)
+        manifest, theirs = await self.portal.provide(manifest)
         before = await self.cloud()
         await self.writes()
         self.chapter("Plan" + "".join(f", beside someone else's {resource.label}" for resource in theirs[:1]))
@@ -143,12 +144,14 @@ class Demo:
         self.chapter("Create")
         status = await self.client.apply(manifest)
         display.out.print(display.summary(status))
-        cloud, written = await self.cloud(), {call["path"].lower() for call in await self.writes()}
+        cloud, writes = await self.cloud(), await self.writes()
         present = {resource_id.lower() for resource_id in cloud}
         made = all(resource.id.lower() in present for resource in status.resources)
         self.confirm(status.phase is Phase.READY and made, f"all {len(status.resources)} resources exist")
         for resource in theirs:
-            self.confirm(resource.id.lower() not in written, f"their {resource.label} was not written")
+            self.confirm(
+                self.portal.untouched(resource, before, cloud, writes), f"their {resource.label} was not written"
+            )
         self.confirm(not (await self.client.plan(manifest)).changes, "a second plan is empty")
         return before, status
 

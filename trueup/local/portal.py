@@ -6,9 +6,10 @@ from trueup.clouds.azure.kind import NETWORK_API
 from trueup.clouds.azure.kinds import KINDS
 from trueup.clouds.azure.kinds.group import GROUP
 from trueup.clouds.protocol import Settings
+from trueup.clouds.registry import parse, provider
 from trueup.model.base import Json
 from trueup.model.fields import Fields, is_tag, references, tag
-from trueup.model.resource import Owner, Resource
+from trueup.model.resource import Resource
 from trueup.model.status import Status
 
 _STAND_INS: dict[str, Fields] = {
@@ -30,10 +31,12 @@ class AzurePortal:
         if reply.operation:
             await self._arm.settle(reply.operation)
 
-    async def provide(self, owner: Owner, resources: list[Resource]) -> list[Resource]:
+    async def provide(self, manifest: Json) -> tuple[Json, list[Resource]]:
         """Makes a stand-in for everything that a manifest expects someone else to have made."""
+        parsed = parse(manifest)
+        resources = provider(parsed.kind).graph(parsed, None).resources
         expected = [resource for resource in resources if resource.given or resource.must_exist]
-        place = {"location": owner.scope["location"]}
+        place = {"location": parsed.scope()["location"]}
         for number, resource in enumerate(expected):
             kind, found = KINDS[resource.kind], ArmId.parse(resource.id)
             await self._do("PUT", str(ArmId(found.subscription, found.group)), GROUP.api_version, place)
@@ -41,7 +44,7 @@ class AzurePortal:
             fields = _STAND_INS.get(kind.name, {}) | _ranges(resource, resources, number) | stated
             body = kind.changed((place if kind.traits.taggable else {}) | kind.initial, fields)
             await self._do("PUT", resource.id, kind.api_version, body)
-        return expected
+        return manifest, expected
 
     async def tamper(self, status: Status, cloud: Json) -> tuple[str, str]:
         """Breaks something of the cluster's. Returns the id of the resource, and what was done to it."""
@@ -62,6 +65,15 @@ class AzurePortal:
         """A resource without the parts that change at every write."""
         kind = next(resource.kind for resource in status.resources if resource.id == resource_id)
         return KINDS[kind].view(cloud[resource_id])
+
+    def listed(self, cloud: Json) -> Json:
+        return cloud
+
+    def is_write(self, call: Json) -> bool:
+        return call["method"] in ("PUT", "PATCH", "DELETE")
+
+    def untouched(self, resource: Resource, before: Json, after: Json, writes: list[Json]) -> bool:
+        return all(call["path"].lower() != resource.id.lower() for call in writes)
 
 
 def _ranges(resource: Resource, resources: list[Resource], number: int) -> Fields:

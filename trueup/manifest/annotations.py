@@ -35,6 +35,9 @@ class GivenIds:
     def gives(self, kind: str) -> bool:
         return any(name.startswith(f"{PREFIX}{kind}.".lower()) for name in self._spellings)
 
+    def others(self) -> dict[str, str]:
+        return {name: value for name, value in self._ids.items() if name not in self._spellings.values()}
+
     def apply(self, kind: str, name: str, options: R) -> R:
         """`options` as if they had stated the annotation's id as their `resourceId`, and not their name."""
         annotation = self._spellings.get(f"{PREFIX}{kind}.{name}".lower())

@@ -1,3 +1,4 @@
+from trueup.clouds.azure.annotated import annotated
 from trueup.clouds.azure.capz.exporter import externally_managed
 from trueup.clouds.azure.controller_config import controller_config
 from trueup.clouds.azure.explicit import explicit
@@ -50,6 +51,7 @@ PROVIDER = Provider(
     supplied={"subscriptionId"},
     starter=STARTER,
     explicit=explicit,
+    annotated=annotated,
     exports={"capz": externally_managed, "azure-json": controller_config},
     accounts=SUBSCRIPTIONS,
 )

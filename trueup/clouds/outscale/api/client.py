@@ -38,7 +38,7 @@ class Api:
             trust_env=proxied,
         )
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._session.close()
 
     def endpoint(self, region: str) -> str:

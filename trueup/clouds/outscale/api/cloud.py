@@ -118,4 +118,4 @@ class Outscale:
         return [Finding(check=check, state="ok", message=f"can read Nets at {self._api.endpoint(region)}")]
 
     async def close(self) -> None:
-        await self._api.close()
+        await self._api.aclose()

@@ -99,7 +99,7 @@ class Reading:
             if kind is KEYPAIR:
                 bodies[handle.key] = next(iter(await self.existing(kind, {"KeypairNames": [handle.name]})), None)
             elif handle.checkpoint:
-                bodies[handle.key] = await self._made_by(kind, Intent.model_validate(handle.checkpoint), by_id)
+                bodies[handle.key] = by_id.get(handle.id) or await self._made_for(kind, handle)
                 made.add(handle.key)
             elif handle.id:
                 bodies[handle.key] = by_id.get(handle.id)
@@ -114,11 +114,15 @@ class Reading:
                 found[key].mark = Mark(self.owner.name, self.owner.uid)  # ours, though not yet tagged
         return found
 
-    async def _made_by(self, kind: Kind, intent: Intent, by_id: dict[str, Json]) -> Json | None:
+    async def _made_for(self, kind: Kind, handle: Handle) -> Json | None:
+        intent = Intent.model_validate(handle.checkpoint)
         if intent.made:
-            body = by_id.get(intent.made) or await self.by_id(kind, intent.made)
+            body = await self.by_id(kind, intent.made)
             return None if body is None or is_tombstone(body) else body
-        return None if kind.recovery is Recovery.NONE else next(iter(await self.newcomers(kind, intent)), None)
+        if kind.recovery is not Recovery.NONE and (found := await self.newcomers(kind, intent)):
+            return found[0]
+        marked = await self._marked(kind, handle.name)  # an earlier attempt may have found it, and tagged it
+        return marked if marked and mark_of(marked).uid == self.owner.uid else None
 
     async def _marked(self, kind: Kind, name: str) -> Json | None:
         """Of this name in a cluster of this name. Names are not unique here, so the closest claim wins."""

@@ -26,7 +26,7 @@ async def _in_net(reading: Reading, kind: Kind, net_id: str) -> list[Json]:
     return [body for body in await reading.existing(kind, filters) if body.get("NetId") == net_id]
 
 
-def _comes_with_the_net(body: Json) -> bool:
+def comes_with_the_net(body: Json) -> bool:
     is_main = any(link.get("Main") for link in body.get("LinkRouteTables") or [])
     return is_main or body.get("SecurityGroupName") == "default"
 
@@ -35,7 +35,7 @@ async def occupants(reading: Reading, net: Handle, ours: Mapping[str, Observed])
     """Someone else's subnet, table or group keeps the Net. Their machines are users, which a delete waits for."""
     found: list[tuple[Kind, Observed]] = []
     for kind in (SUBNET, ROUTE_TABLE, SECURITY_GROUP, *_APPLIANCES):
-        bodies = [body for body in await _in_net(reading, kind, net.id) if not _comes_with_the_net(body)]
+        bodies = [body for body in await _in_net(reading, kind, net.id) if not comes_with_the_net(body)]
         await reading.add_links(kind, bodies)
         seen = [observation(kind, body) for body in bodies]
         found += [(kind, live) for live in seen if kind not in _APPLIANCES or live.mark.cluster == reading.owner.name]

@@ -1,0 +1,214 @@
+"""Reading an `OutscaleCluster` or an `OscCluster`, and the annotation that gives an id on either cloud."""
+
+import sys
+
+import pytest
+
+from tests.outscale.test_life_cycle import NODES, PUBLIC
+from tests.rig.outscale import BASTION
+from tests.rig.stack import ROOT, SHARED, run
+from trueup.clouds.registry import parse, provider
+from trueup.model.errors import InvalidManifest
+from trueup.starter import load
+
+SUBSCRIPTION = "00000000-0000-0000-0000-000000000000"
+LAN = f"/subscriptions/{SUBSCRIPTION}/resourceGroups/lan/providers/Microsoft.Network"
+
+
+def native(annotations=None, kind="OutscaleCluster", **spec):
+    place = (
+        {"region": "eu-west-2"}
+        if kind == "OutscaleCluster"
+        else {"subscriptionId": SUBSCRIPTION, "location": "uksouth"}
+    )
+    metadata = {"name": "prod", "annotations": annotations or {}}
+    return {"apiVersion": "trueup/v1", "kind": kind, "metadata": metadata, "spec": place | spec}
+
+
+def osc(annotations=None, **network):
+    return {
+        "apiVersion": "infrastructure.cluster.x-k8s.io/v1beta1",
+        "kind": "OscCluster",
+        "metadata": {"name": "prod", "annotations": annotations},
+        "spec": {"network": {"subregionName": "eu-west-2a"} | network},
+    }
+
+
+def resources(document):
+    """After a round trip, as a worker reads what a client has read."""
+    manifest = parse(parse(document).to_json())
+    return {resource.label: resource for resource in provider(manifest.kind).graph(manifest, None).resources}
+
+
+def given(document):
+    return {resource.id for resource in resources(document).values() if resource.given}
+
+
+def test_adding_a_subregion_moves_no_default():
+    one = resources(native(subregions=["eu-west-2b"]))
+    two = resources(native(subregions=["eu-west-2b", "eu-west-2a"]))
+
+    assert one["subnet prod-worker-b"].fields["cidr"] == "10.0.6.0/24"
+    assert all(two[label] == resource for label, resource in one.items() if resource.kind != "securityGroup")
+    assert two["routeTable prod-worker-a-routes"].needs == ["natService/prod-public-a-nat", "net/prod-net"]
+
+
+@pytest.mark.parametrize("document", [native(), native(bastion=BASTION, net={"resourceId": "vpc-00000001"}), osc()])
+def test_the_explicit_form_is_the_same_cluster(document):
+    manifest = parse(document)
+
+    spelt = provider(manifest.kind).explicit(manifest).to_json()
+
+    assert spelt["spec"]["subnets"][0]["natService"]["publicIP"] == {"name": "prod-public-a-nat-ip"}
+    assert resources(spelt) == resources(document)
+
+
+@pytest.mark.parametrize(
+    ("document", "message"),
+    [
+        (native(region="evil.example/x"), "spec.region: .* Name an Outscale region"),
+        (native(endpoint="https://127.0.0.1"), "spec.endpoint: unknown field"),
+        (native(net={"resourceId": "subnet-00000001"}), "spec.net.resourceId: .* looks like vpc-"),
+        (native(net={"resourceId": "vpc-*"}), "spec.net.resourceId"),
+        (native(net={"cidr": "10.0.0.0/8"}), "from /16 to /28"),
+        (native(net={"cidr": "10.0.0.0/24"}), "spec.subnets: is required"),
+        (native(subregions=["us-east-2a"]), r"subregions\[0\]: us-east-2a is not in the region"),
+        (native(subnets=[NODES]), "has no NAT service to route to"),
+        (native(subnets=[PUBLIC, NODES | {"cidr": "10.0.1.128/25"}]), "overlaps"),
+        (native(subnets=[PUBLIC | {"roles": ["nat"]}]), "no subnet has the role load-balancer"),
+        (native(subnets=[PUBLIC | {"resourceId": "subnet-00000001", "routeTable": {}}]), "cannot link a route table"),
+        (native(apiServer={"allowedSources": []}), "must not be empty"),
+        (native(bastion=True), "spec.bastion.image: is required"),
+        (native({"trueup/resource-id.net.prod-nte": "vpc-00000001"}), "Did you mean trueup/resource-id.net.prod-net"),
+        (native({"trueup/resource-id.net.prod-net": "igw-00000001"}), "annotations.*looks like vpc-"),
+        (native({"trueup/resource-id.net.prod-net": "vpc-00000001"}, net={"resourceId": "vpc-00000002"}), "differs"),
+        (native({"trueup/resource-id.vnet.prod": f"{LAN}/virtualNetworks/a"}, "AzureCluster"), "vnet.prod-vnet"),
+        (osc(natPublicIpPool="pool"), "spec.network.natPublicIpPool: cannot be honoured"),
+        (osc(netPeering={"enable": True}), "spec.network.netPeering: cannot be honoured"),
+        (osc(useExisting={"net": True}), "spec.network.net.resourceId: is required"),
+        (osc(useExisting={"securityGroups": True}), "spec.network.securityGroups: is required"),
+        (osc(securityGroups=[{"roles": ["worker", "bastion"]}]), r"securityGroups\[0\].roles: cannot be honoured"),
+        (osc(publicIps=[{"resourceId": "eipalloc-00000001"}]), r"publicIps\[0\]: is used by nothing"),
+        (osc(net={"ipRange": "10.0.0.1/16"}), "spec.network.net.ipRange: .* Did you mean 10.0.0.0/16"),
+        (osc(loadBalancer={"listener": {"backendprotocol": "HTTP"}}), "backendprotocol: must be TCP"),
+        (osc(subnet=[]), "spec.network.subnet: unknown field. Did you mean subnets"),
+    ],
+)
+def test_a_bad_manifest_names_the_field(document, message):
+    with pytest.raises(InvalidManifest, match=message):
+        parse(document)
+
+
+def test_the_providers_resource_ids_are_brought_without_use_existing():
+    document = osc(
+        net={"resourceId": "vpc-00000001"},
+        internetService={"resourceId": "igw-00000001"},
+        subnets=[
+            {"name": "lb", "resourceId": "subnet-00000001"},
+            {"name": "prod-kcp", "ipSubnetRange": "10.0.4.0/24"},
+            {"name": "prod-kw", "ipSubnetRange": "10.0.5.0/24"},
+        ],
+        loadBalancer={"subnetname": "lb"},
+        natService={"name": "way-out", "subnetname": "lb", "publicipname": "egress"},
+        publicIps=[{"name": "egress", "resourceId": "eipalloc-00000001"}],
+    )
+
+    assert given(document) == {"vpc-00000001", "igw-00000001", "subnet-00000001", "eipalloc-00000001"}
+    assert "publicIP/eipalloc-00000001" in resources(document)["natService way-out"].needs
+    assert "natService/way-out" in resources(document)["routeTable prod-kw-routes"].needs
+
+
+def test_use_existing_leaves_only_the_load_balancer_to_make():
+    roles = [["loadbalancer", "nat"], ["controlplane"], ["worker"], ["worker"]]
+    document = osc(
+        useExisting={"net": True, "securityGroups": True},
+        net={"resourceId": "vpc-00000001"},
+        subnets=[{"resourceId": f"subnet-0000000{number}", "roles": own} for number, own in enumerate(roles)],
+        securityGroups=[{"resourceId": "sg-00000001", "roles": ["loadbalancer", "controlplane", "worker"]}],
+    )
+
+    assert [label for label, resource in resources(document).items() if not resource.given] == ["loadBalancer prod-k8s"]
+
+
+def test_the_providers_own_groups_get_their_rules_and_no_others():
+    rule = {"ipProtocol": "tcp", "fromPortRange": 8000, "toPortRange": 8999, "ipRange": "10.0.0.0/16"}
+    groups = [{"name": "lb", "roles": ["loadbalancer"]}, {"name": "prod-node", "securityGroupRules": [rule]}]
+
+    found = resources(osc(securityGroups=groups, allowFromIPRanges=["192.0.2.0/24"]))
+
+    assert {
+        r.name: [p for p in r.fields if p.startswith("rules[")] for r in found.values() if r.kind == "securityGroup"
+    } == {
+        "lb": ["rules[Inbound tcp 6443 192.0.2.0/24]"],
+        "prod-node": ["rules[Inbound tcp 8000..8999 10.0.0.0/16]"],
+    }
+
+
+@pytest.mark.parametrize("form", [native, osc])
+def test_an_annotation_gives_the_id_of_an_outscale_resource_that_is_only_a_default(form):
+    annotations = {
+        "trueup/resource-id.net.prod-net": "vpc-00000001",
+        "trueup/resource-id.subnet.prod-worker-a": "subnet-00000001",
+        "trueup/resource-id.publicIP.prod-public-a-nat-ip": "eipalloc-00000001",
+    }
+
+    assert given(form(annotations)) == set(annotations.values())
+    assert "routeTable prod-worker-a-routes" not in resources(form(annotations))
+
+
+def test_an_annotation_can_give_each_resource_of_an_azure_cluster():
+    spec = {
+        "subnets": [{"role": "cluster", "cidrs": ["10.0.0.0/24"]}],
+        "bastion": {"subnet": {"cidrs": ["10.0.1.0/26"]}},
+    }
+    for resource in resources(native(kind="AzureCluster", **spec)).values():
+        annotations = {f"trueup/resource-id.{resource.kind}.{resource.name}": resource.id}
+
+        assert given(native(annotations, "AzureCluster", **spec)) == {resource.id}
+
+
+def test_an_annotation_is_the_same_as_an_azure_resource_id():
+    theirs = {"resourceId": f"{LAN}/publicIPAddresses/egress"}
+    annotations = {"trueup/resource-id.publicIP.pip-prod-node-natgw": theirs["resourceId"]}
+    subnets = [{"role": "control-plane"}, {"role": "node", "natGateway": {"publicIPs": [theirs]}}]
+
+    assert resources(native(annotations, "AzureCluster")) == resources(native(kind="AzureCluster", subnets=subnets))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "cluster-template",
+        pytest.param("cluster-template-multiaz", marks=pytest.mark.soak),
+        pytest.param("cluster-machine-template-bastion", marks=pytest.mark.soak),
+    ],
+)
+async def test_the_providers_templates_apply_show_an_empty_plan_and_delete_to_nothing(account, tmp_path, name):
+    template = SHARED / "manifests" / "outscale" / f"{name}.yaml"
+    if not template.exists():
+        pytest.skip("needs the templates of Outscale's Cluster API provider, which are not part of this project")
+    # One of them states its name and region, which tests that run side by side cannot share.
+    text = (
+        template.read_text()
+        .replace("eu-west-2", account.region)
+        .replace("name: cluster-api\n", f"name: {account.name}\n")
+    )
+    (tmp_path / "cluster.yaml").write_text(text)
+    variables = {"CLUSTER_NAME": account.name, "OSC_REGION": account.region, "OSC_SUBREGION_NAME": f"{account.region}a"}
+    manifest = load(tmp_path / "cluster.yaml", variables)
+    await account.their_keypair("cluster-api")
+    before = await account.cloud()
+
+    assert (await account.client.apply(manifest)).phase == "Ready"
+    assert (await account.client.plan(manifest)).changes == []
+    assert (await account.client.delete(account.name)).leftovers == []
+    assert await account.cloud() == before
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("name", ["outscale.yaml", "outscale-shared-net.yaml"])
+async def test_the_demo_runs_an_example(stack, name):
+    demo = await run(sys.executable, "-m", "trueup", "demo", "-f", ROOT / "examples" / name, env=stack.environment())
+
+    assert (demo.code, demo.err) == (0, "")
+    assert "the loop put it back" in demo.out
