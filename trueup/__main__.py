@@ -11,7 +11,7 @@ from cyclopts import App, CycloptsError, Group, Parameter
 
 from trueup.local import commands as local
 from trueup.model.errors import TrueupError
-from trueup.starter import changing, looking, offline, operating
+from trueup.starter import changing, looking, machines, offline, operating
 from trueup.starter.display import err, plain
 
 app = App(
@@ -43,6 +43,7 @@ COMMANDS: dict[str, list[Callable[..., object]]] = {
         changing.resume,
         changing.delete,
         changing.forget,
+        machines.app,
     ],
     "Look": [looking.status, looking.list_, looking.events, looking.outputs, looking.wait],
     "Offline": [offline.init, offline.schema, offline.validate, offline.convert, offline.graph, completion],

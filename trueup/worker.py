@@ -18,6 +18,7 @@ from trueup.activities.errands import ErrandActivities
 from trueup.activities.fence import Fence
 from trueup.activities.observing import Observing
 from trueup.activities.planning import PlanningActivities
+from trueup.activities.pool.activities import PoolActivities
 from trueup.activities.resource import ResourceActivities
 from trueup.clouds.protocol import Settings
 from trueup.clouds.registry import Connections
@@ -58,6 +59,7 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
             ResourceActivities(clouds),
             ErrandActivities(courier),
         )
+        pools = PoolActivities(clouds)
         async with Worker(
             temporal,
             task_queue=queue,
@@ -69,6 +71,9 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
                 resources.update,
                 resources.delete,
                 resources.skip,
+                pools.plan,
+                pools.drain_node,
+                pools.delete_node,
                 errands.pass_request,
                 errands.follow_request,
                 CheckupActivities(clouds, settings).examine_clouds,

@@ -7,6 +7,7 @@ from typing import Any
 from temporalio import activity
 
 from trueup.activities.failures import as_failures
+from trueup.activities.pool.admission import admit_pools
 from trueup.activities.pulse import beating
 from trueup.activities.second_look import look_again
 from trueup.clouds.protocol import IDLE
@@ -87,7 +88,7 @@ def name_in(request: Request) -> str:
 
 class _Planning:
     def __init__(self, clouds: Connections, order: PlanOrder) -> None:
-        self.order, self.ledger = order, order.ledger
+        self.clouds, self.order, self.ledger = clouds, order, order.ledger
         reading = self._offered()
         self.offered = reading.manifest if reading else None
         self.owner = self._owner()
@@ -189,7 +190,10 @@ class _Planning:
         standings = planner.standings(self.draft, candidates, applying=True, adopt=adopt)
         graph = self._graph(manifest, {key for key, found in standings.items() if found is Standing.EXTERNAL})
         self.draft.warnings += graph.warnings
-        self.desired = Desired(manifest=manifest.to_json(), policy=manifest.policy(), outputs=graph.outputs)
+        pools = self.provider.machines.pools(manifest, graph) if self.provider.machines else []
+        self.desired = Desired(
+            manifest=manifest.to_json(), policy=manifest.policy(), outputs=graph.outputs, pools=pools
+        )
         keys = {resource.key for resource in graph.resources}
         return graph.resources, [record for record in self._owned() if record.key not in keys]
 
@@ -209,6 +213,8 @@ class _Planning:
         planner.plan_apply(draft, resources, occupants, adopt=request.adopt, resuming=self.offered is None)
         if not draft.refusals:
             draft.refusals += self.provider.obstacles(self.owner, resources, draft.observed, draft.records)
+        if self.offered and self.desired:
+            await admit_pools(self.clouds, draft, self.ledger.desired, self.desired, adopt=request.adopt)
         planner.require_consent(draft, request, saga.undo if saga else Undo())
         self._require_room()
 

@@ -9,6 +9,7 @@ from temporalio import activity
 
 from trueup.activities.failures import failure
 from trueup.activities.pulse import Pulse, beating
+from trueup.activities.secrets import Sealed
 from trueup.clouds.protocol import Cloud, Receipt
 from trueup.clouds.registry import Connections, provider
 from trueup.model import contracts
@@ -48,14 +49,14 @@ class ResourceActivities:
 
     async def _run(self, order: StepOrder) -> StepResult:
         async with beating() as pulse:
-            attempt = _Attempt(self.clouds[order.owner.kind], order, pulse)
+            attempt = _Attempt(self.clouds[order.owner.kind], order, pulse, Sealed(self.clouds.settings, order.fields))
             try:
                 return await attempt.run()
             except (asyncio.CancelledError, TimeoutError):
                 # A delete that interrupts, or a worker that stops. The cloud goes on, so say how far it has come.
                 return attempt.result("unfinished")
             except CloudError as error:
-                message = f"cannot {order.action} {order.record.label}: {error}"
+                message = f"cannot {order.action} {order.record.label}: {attempt.sealed.hidden(str(error))}"
                 condition = Condition(reason=error.code, resource=order.record.id, message=message)
                 if error.void:
                     attempt.withdraw()
@@ -66,8 +67,8 @@ class ResourceActivities:
 
 
 class _Attempt:
-    def __init__(self, cloud: Cloud, order: StepOrder, pulse: Pulse) -> None:
-        self.cloud, self.order, self.pulse = cloud, order, pulse
+    def __init__(self, cloud: Cloud, order: StepOrder, pulse: Pulse, sealed: Sealed) -> None:
+        self.cloud, self.order, self.pulse, self.sealed = cloud, order, pulse, sealed
         self.owner, self.record = order.owner, order.record
         self.traits = provider(order.owner.kind).kinds[order.record.kind]
         self.record.confirmed |= bool(pulse.notes.get("created"))
@@ -145,7 +146,7 @@ class _Attempt:
         return self.result("stale", condition=Condition(reason="Moved", resource=self.record.id, message=message))
 
     async def _write(self) -> StepResult | None:
-        creating, fields = self.order.action is Action.CREATE, self.order.fields
+        creating, fields = self.order.action is Action.CREATE, self.sealed.plain
         # What a create has just made gets its mark without waiting, and what it has not yet sent cannot be found.
         unfinished, expected = self.record.checkpoint is not None, bool(self.pulse.notes.get("created"))
         live = None if self._only_intended else await self._read(expected=expected, patient=not unfinished)
@@ -163,6 +164,8 @@ class _Attempt:
                 return self._stale(holder(live))
             if live.health == "busy" and not unfinished:
                 raise CloudError(Severity.BLOCKED, "Busy", "another operation on it has not finished")
+        if live is None or live.health == "failed":
+            fields = fields | self.sealed.opened()
         return await self._send(self.cloud.write(self.owner, self.record, live, fields, self.retry))
 
     async def _delete(self) -> StepResult | None:

@@ -10,6 +10,7 @@ from trueup.clouds.accounts import Accounts
 from trueup.manifest.cluster_api import Importer
 from trueup.manifest.schema import Manifest
 from trueup.model.base import Json
+from trueup.model.census import MachineKinds
 from trueup.model.checkup import Finding
 from trueup.model.errors import Problem
 from trueup.model.fields import Fields
@@ -104,3 +105,5 @@ class Provider(Generic[M]):
     exports: Mapping[str, Callable[[Deployed[M]], str]] = field(default_factory=dict)
     # For the worker's allow-list. None where credentials reach one account only.
     accounts: Accounts | None = None
+    # For machine pools. The connection is then a `machines.MachineCloud` too.
+    machines: MachineKinds | None = None

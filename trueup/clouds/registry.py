@@ -111,12 +111,12 @@ class Connections:
     """A worker's one connection to each cloud, opened at first use."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         self._open: dict[str, Cloud] = {}
 
     def __getitem__(self, kind: str) -> Cloud:
         if kind not in self._open:
-            self._open[kind] = provider(kind).connect(self._settings)
+            self._open[kind] = provider(kind).connect(self.settings)
         return self._open[kind]
 
     async def aclose(self) -> None:

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from trueup.model.base import Json, Model
 from trueup.model.fields import Fields
+from trueup.model.pool import PoolSpec
 from trueup.model.resource import Doubt, Owner, Record
 from trueup.model.status import Condition, Leftover
 
@@ -60,6 +61,7 @@ class Desired(Model):
     manifest: Json
     policy: Policy = Policy()
     outputs: Json = Field(default_factory=dict)
+    pools: list[PoolSpec] = Field(default_factory=list)
 
 
 class Plan(Model):

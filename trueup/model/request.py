@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 from trueup.model.base import Json, Model
 from trueup.model.errors import Problem, Refused
 
-Verb = Literal["apply", "reconcile", "pause", "resume", "delete", "forget", "cancel"]
+Verb = Literal["apply", "reconcile", "pause", "resume", "delete", "forget", "cancel", "replace"]
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _PART = r"(\d{1,6}(?:\.\d{1,6})?)(ms|s|m|h|d)"
@@ -49,6 +49,7 @@ class Request(Model):
     delete: bool = False  # PlanCluster only: preview a delete
     for_: Duration | None = Field(None, alias="for")
     reason: str = Field("", max_length=500)
+    machine: str = Field("", max_length=100)  # the one to replace
     earlier: list[Outcome] = Field(default_factory=list)  # from the closed workflow of the same name
 
     @classmethod

@@ -6,7 +6,9 @@ from typing import Literal
 from pydantic import Field
 
 from trueup.model.base import Model
+from trueup.model.errors import Refused
 from trueup.model.fields import Fields
+from trueup.model.machine import PoolLink
 from trueup.model.plan import Desired
 from trueup.model.request import Outcome, Request
 from trueup.model.resource import Doubt, Inventory, Owner, Record
@@ -30,6 +32,7 @@ class Saga(Model):
     desired: Desired
     undo: Undo = Field(default_factory=Undo)
     forward_only: bool = False
+    pools_done: bool = False  # so the removals may begin
     failure: str | None = None  # once set, the saga is rolling back
 
 
@@ -56,8 +59,9 @@ class Ledger(Model):
 class Accepted(Model):
     """A request that has been acknowledged and has not yet been taken up."""
 
-    verb: Literal["reconcile", "pause", "forget"]
+    verb: Literal["reconcile", "pause", "forget", "replace"]
     request_id: str
+    machine: str = ""
 
 
 class ClusterState(Model):
@@ -78,3 +82,12 @@ class ClusterState(Model):
     leftovers: list[Leftover] = Field(default_factory=list)
     outcomes: list[Outcome] = Field(default_factory=list)
     events: list[Event] = Field(default_factory=list)
+    pools: dict[str, PoolLink] = Field(default_factory=dict)
+    orders: int = 0  # given to pools so far
+
+    def pool_of(self, machine: str) -> PoolLink:
+        for link in self.pools.values():
+            if link.report and any(each.name == machine for each in link.report.machines):
+                return link
+        name = self.ledger.owner.name
+        raise Refused(f"cluster {name} has no machine named {machine!r}. `trueup machines list {name}` shows them")

@@ -23,6 +23,9 @@ class Phase(StrEnum):
         return self in (Phase.FAILED, Phase.DELETED, Phase.FORGOTTEN)
 
 
+_HARMLESS = ("ExternalDiffers", "AdoptedDiffers", "ChangeFailed", "Paused", "DisruptionDeferred", "DrainBlocked")
+
+
 class Condition(Model):
     reason: str  # stable and CamelCase: ours, or the cloud's error code
     resource: str = ""
@@ -30,7 +33,7 @@ class Condition(Model):
 
     @property
     def degrades(self) -> bool:
-        return self.reason not in ("ExternalDiffers", "AdoptedDiffers", "ChangeFailed", "Paused")
+        return self.reason not in _HARMLESS
 
 
 def shown(conditions: list[Condition]) -> list[Condition]:
@@ -58,12 +61,24 @@ class ResourceStatus(Model):
     foreign: list[str] = Field(default_factory=list)
 
 
+class MachineStatus(Model):
+    name: str
+    pool: str
+    zone: str = ""
+    size: str = ""
+    state: str
+    reasons: list[str] = Field(default_factory=list)  # to replace it
+    address: str = ""
+    id: str = ""
+
+
 class Status(Model):
     name: str
     phase: Phase
     generation: int = 0
     applied_generation: int = 0
     resources: list[ResourceStatus] = Field(default_factory=list)
+    machines: list[MachineStatus] = Field(default_factory=list)
     conditions: list[Condition] = Field(default_factory=list)
     leftovers: list[Leftover] = Field(default_factory=list)
     outputs: Json = Field(default_factory=dict)

@@ -93,6 +93,12 @@ class Client:
     async def resume(self, name: str) -> Status:
         return await self._send("resume", self._request(name))
 
+    async def replace_machine(
+        self, name: str, machine: str, *, wait: bool = True, request_id: str | None = None, watch: Watcher | None = None
+    ) -> Status:
+        """Gives a machine the reason `Requested`. Returns once its pool has done all that its budget allows now."""
+        return await self._send("replace", self._request(name, request_id, machine=machine), wait, watch)
+
     async def delete(
         self,
         cluster: Json | str,

@@ -15,7 +15,7 @@ from rich.tree import Tree
 
 from trueup.model.plan import Change, Preview
 from trueup.model.resource import is_ownership_tag
-from trueup.model.status import ResourceStatus, Status
+from trueup.model.status import MachineStatus, ResourceStatus, Status
 
 out = Console(soft_wrap=True, highlight=False)
 err = Console(stderr=True, soft_wrap=True, highlight=False)
@@ -30,8 +30,8 @@ _ACTIONS = {
 }
 _COLOURS = {
     "green": "Ready Deleted",
-    "yellow": "Creating Updating Deleting RollingBack Paused",
-    "red": "Failed Blocked Degraded Drifted Missing Lost",
+    "yellow": "Creating Updating Deleting RollingBack Paused Starting Draining CleaningUp",
+    "red": "Failed Blocked Degraded Drifted Missing Lost NotReady",
 }
 _STYLES = {state: colour for colour, states in _COLOURS.items() for state in states.split()}
 _LIVE_ROWS = 30
@@ -90,6 +90,21 @@ def _row(resource: ResourceStatus) -> Text:
     return plain(f"{resource.kind} {resource.name}  ") + _state(resource.state) + plain(external + foreign, "dim")
 
 
+def _add_pools(root: Tree, machines: list[MachineStatus], most: int | None) -> None:
+    for pool in dict.fromkeys(machine.pool for machine in machines):
+        own = [machine for machine in machines if machine.pool == pool]
+        ready = sum(machine.state == "Ready" for machine in own)
+        branch = root.add(plain(f"machinePool {pool}  ") + plain(f"{ready} of {len(own)} ready", "dim"))
+        shown = sorted(own, key=lambda m: m.state == "Ready")[: most // 3] if most and len(own) > most // 3 else own
+        for machine in shown:
+            notes = filter(None, [machine.zone and f"zone {machine.zone}", ", ".join(machine.reasons)])
+            branch.add(
+                plain(f"{machine.name}  ") + _state(machine.state) + plain("".join(f"  {n}" for n in notes), "dim")
+            )
+        if more := len(own) - len(shown):
+            branch.add(plain(f"and {more} more", "dim"))
+
+
 def tree(status: Status, most: int | None = None) -> Tree:
     generation = f"  generation {status.applied_generation} of {status.generation} applied"
     behind = status.applied_generation != status.generation
@@ -105,6 +120,7 @@ def tree(status: Status, most: int | None = None) -> Tree:
         nodes[resource.id.lower()] = parent.add(_row(resource))
     if more := len(status.resources) - len(resources):
         root.add(plain(f"and {more} more", "dim"))
+    _add_pools(root, status.machines, most)
     return root
 
 
@@ -136,6 +152,7 @@ class Lines:
     def __call__(self, status: Status) -> None:
         news: list[tuple[str, str, str]] = [("", status.phase, f"cluster {status.name}: {status.phase}")]
         news += [(f"{r.kind} {r.name} {r.id}", r.state, f"{r.kind} {r.name}: {r.state}") for r in status.resources]
+        news += [(f"machine {m.name}", m.state, f"machine {m.name}: {m.state}") for m in status.machines]
         news += [(f"{c.reason} {c.resource}", c.reason, f"{c.reason}: {c.message}") for c in status.conditions]
         for subject, state, line in news:
             unremarkable = state == "Pending" or (self._first and subject and state == "Ready")

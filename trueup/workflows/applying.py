@@ -5,6 +5,7 @@ from trueup.model.plan import Action, Plan, Step
 from trueup.model.request import Request
 from trueup.model.resource import Inventory, State
 from trueup.model.state import Saga
+from trueup.workflows.pool import sagas as pools
 from trueup.workflows.rounds import NoPlan, Rounds
 from trueup.workflows.saga import Round
 
@@ -48,6 +49,9 @@ async def admit(rounds: Rounds, request: Request) -> None:
 async def advance(rounds: Rounds, saga: Saga) -> None:
     checks = rounds.mailbox.pending("reconcile")
     backward = saga.failure is not None
+    if backward and not pools.go_back(rounds.state, saga):
+        await (_held_up(rounds, saga, checks) if pools.report_blocker(rounds) else pools.wait(rounds))
+        return
     plan = await rounds.plan("rollback" if backward else "apply")
     if isinstance(plan, Plan):
         await (_backward if backward else _forward)(rounds, saga, plan, checks)
@@ -85,12 +89,18 @@ async def _forward(rounds: Rounds, saga: Saga, plan: Plan, checks: list[str]) ->
     def halted(round: Round) -> bool:
         return saga.failure is not None or (round.failure is not None and _may_roll_back(saga))
 
-    round = await rounds.run(plan, halted, register_undo)
-    if round.failure and _may_roll_back(saga):
-        saga.failure = saga.failure or round.failure.message
+    pools_due = pools.are_due(state, saga)
+    round = await rounds.run(pools.additions(plan) if pools_due else plan, halted, register_undo)
+    failure = round.failure or pools.failure(state, saga)
+    if failure and _may_roll_back(saga):
+        saga.failure = saga.failure or failure.message
     if saga.failure:
         state.failure, state.setbacks = saga.failure, 0
         rounds.mailbox.log("RollingBack", saga.failure)
+    elif round.complete and pools_due:
+        rounds.mailbox.end_all(checks, "succeeded")
+        if not (state.deletions or state.pause or rounds.mailbox.pending("forget") or pools.go_forward(state, saga)):
+            await pools.wait(rounds)
     elif round.complete:
         if state.applied_generation != state.generation or round.done:
             rounds.mailbox.log("Applied", f"generation {state.generation} is in place")

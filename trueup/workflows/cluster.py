@@ -11,6 +11,7 @@ with workflow.unsafe.imports_passed_through():
     from trueup.model.base import Json
     from trueup.model.contracts import Progress
     from trueup.model.errors import Refused
+    from trueup.model.machine import REPORT_SIGNAL, PoolReport
     from trueup.model.plan import Preview
     from trueup.model.request import Request, Verb
     from trueup.model.state import Ledger
@@ -18,6 +19,7 @@ with workflow.unsafe.imports_passed_through():
     from trueup.workflows.checkup import CheckWorker
     from trueup.workflows.hand_off import HandOff
     from trueup.workflows.owner import OwnerRun
+    from trueup.workflows.pool.workflow import MachinePool
 
 
 class Cluster:
@@ -81,6 +83,12 @@ class Cluster:
         workflow.set_update_handler(verb, lambda value=None: self._accept(verb, value), validator=validate)
         if verb in ("reconcile", "pause", "resume"):
             workflow.set_signal_handler(verb, lambda value=None: self._signalled(verb, value))
+
+    @workflow.signal(name=REPORT_SIGNAL)
+    def hear_from_pool(self, report: PoolReport) -> None:
+        if isinstance(self._run, OwnerRun):
+            self._run.rounds.pools.hear(report)
+            self._run.rounds.show()
 
     @workflow.query
     def status(self) -> Json:
@@ -150,4 +158,4 @@ class PlanCluster:
         return preview.to_json()
 
 
-WORKFLOWS = [CreateCluster, ReconcileCluster, DeleteCluster, PlanCluster, CheckWorker]
+WORKFLOWS = [CreateCluster, ReconcileCluster, DeleteCluster, MachinePool, PlanCluster, CheckWorker]

@@ -2,12 +2,16 @@
 
 from trueup.model.errors import Severity
 from trueup.model.status import Phase
+from trueup.workflows.pool import sagas as pools
 from trueup.workflows.rounds import NoPlan, Rounds
 
 
 async def delete(rounds: Rounds) -> None:
     state, mailbox, ledger = rounds.state, rounds.mailbox, rounds.state.ledger
     checks = mailbox.pending("reconcile")
+    if state.deleting and not pools.go_away(state):
+        await (rounds.back_off(checks) if pools.report_blocker(rounds) else pools.wait(rounds))
+        return
     request = state.deletions[-1]  # the newest, which may add --whole-group to a delete that is waiting
     plan = await rounds.plan("delete", request)
     if not any(other is request for other in state.deletions):
@@ -29,6 +33,8 @@ async def delete(rounds: Rounds) -> None:
         mailbox.log("Deleting", f"{len(plan.steps)} steps")
         ledger.owner = plan.owner or ledger.owner
         state.deleting, state.waiting, state.failure, state.setbacks = True, None, None, 0
+    if state.pools:
+        return  # they go first, and then this plan is out of date
     if not (await rounds.run(plan)).complete:
         await rounds.back_off(checks)
         return

@@ -32,6 +32,9 @@ class Mailbox:
     def pending(self, verb: str) -> list[str]:
         return [accepted.request_id for accepted in self.state.accepted if accepted.verb == verb]
 
+    def replacements(self) -> list[tuple[str, str]]:
+        return [(asked.request_id, asked.machine) for asked in self.state.accepted if asked.verb == "replace"]
+
     def check(self, verb: Verb, request: Request) -> None:
         """Raises if the request cannot be accepted. Changes nothing."""
         state, stored = self.state, self.state.ledger.stored
@@ -39,11 +42,13 @@ class Mailbox:
             raise Refused(f"the request names {request.name}, but this workflow is cluster {self.name}")
         if verb == "cancel" or self.outcome(request.request_id):
             return
-        if len(state.accepted) >= KEPT_OUTCOMES and verb in ("reconcile", "pause"):
+        if len(state.accepted) >= KEPT_OUTCOMES and verb in ("reconcile", "pause", "replace"):
             raise Refused(f"{KEPT_OUTCOMES} requests are already waiting")
         if verb == "apply" and request.manifest is None:
             raise Refused("the input needs a manifest, with apiVersion, kind, metadata and spec")
-        if verb not in ("apply", "delete"):
+        if verb == "replace":
+            state.pool_of(request.machine)
+        if verb not in ("apply", "delete", "replace"):
             return
         if state.pause:
             raise Refused(f"cluster {self.name} is paused. Run `trueup resume {self.name}` first")
@@ -75,8 +80,8 @@ class Mailbox:
                 self.end(request_id, "succeeded")
             case "cancel":
                 self.end(request_id, "failed", "cancelled")  # it may yet arrive, and must then do nothing
-            case "pause" | "reconcile" | "forget":
-                state.accepted.append(Accepted(verb=verb, request_id=request_id))
+            case "pause" | "reconcile" | "forget" | "replace":
+                state.accepted.append(Accepted(verb=verb, request_id=request_id, machine=request.machine))
         if verb == "pause":
             until = workflow.now() + duration(request.for_) if request.for_ else None
             state.pause = Pause(until=until, reason=request.reason)

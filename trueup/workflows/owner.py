@@ -15,6 +15,7 @@ from trueup.model.state import FORMAT, ClusterState, Ledger
 from trueup.model.status import Phase, Status
 from trueup.workflows import applying, deleting, report, watching
 from trueup.workflows.mailbox import Mailbox
+from trueup.workflows.pool import sagas as pools
 from trueup.workflows.rounds import Rounds
 
 # A quiet pass adds 11 events, so a run lasts about 90 of them.
@@ -76,7 +77,9 @@ class OwnerRun:
 
     async def _take_one_turn(self) -> None:
         state, ledger, rounds = self.state, self.state.ledger, self.rounds
-        if self.mailbox.pending("forget"):
+        if not await rounds.pools.align():
+            await pools.wait(rounds)
+        elif self.mailbox.pending("forget"):
             deleting.forget(rounds)
         elif state.pause:
             await watching.paused(rounds, state.pause)

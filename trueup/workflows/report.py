@@ -4,12 +4,23 @@ import re
 from typing import Any
 
 from trueup.model.fields import is_mapping, references, resolve
+from trueup.model.machine import PoolReport, Stage
 from trueup.model.resource import State
 from trueup.model.state import ClusterState
-from trueup.model.status import Condition, Leftover, Phase, ResourceStatus, Status
+from trueup.model.status import Condition, Leftover, MachineStatus, Phase, ResourceStatus, Status
 
+_SETTLED = (Stage.READY, "NotReady")
 _MOST_ROWS = 60
 _MOST_BYTES = 18_000  # Temporal's limit is 20,000
+
+
+def _reports(state: ClusterState) -> list[PoolReport]:
+    return [link.report for link in state.pools.values() if link.report]
+
+
+def _conditions(state: ClusterState) -> list[Condition]:
+    of_pools = [condition for report in _reports(state) for condition in report.conditions]
+    return [*(condition for condition in state.conditions if condition not in of_pools), *of_pools]
 
 
 def phase(state: ClusterState) -> Phase:
@@ -26,14 +37,15 @@ def phase(state: ClusterState) -> Phase:
         return Phase.CREATING
     if ledger.saga or state.waiting:
         return Phase.UPDATING
-    if any(condition.degrades for condition in state.conditions):
+    if any(condition.degrades for condition in _conditions(state)):
         return Phase.DEGRADED
     repairing = any(record.state in (State.CREATING, State.UPDATING) for record in ledger.inventory.values())
-    return Phase.UPDATING if repairing else Phase.READY
+    rolling = any(machine.state not in _SETTLED for report in _reports(state) for machine in report.machines)
+    return Phase.UPDATING if repairing or rolling else Phase.READY
 
 
 def status(state: ClusterState) -> Status:
-    ledger, conditions = state.ledger, list(state.conditions)
+    ledger, conditions = state.ledger, _conditions(state)
     if state.failure:
         conditions.append(Condition(reason="ChangeFailed" if ledger.desired else "CreateFailed", message=state.failure))
     if state.pause:
@@ -49,6 +61,7 @@ def status(state: ClusterState) -> Status:
             ResourceStatus(kind=r.kind, name=r.name, id=r.id, ownership=r.ownership, state=r.state, foreign=r.foreign)
             for r in ledger.inventory.values()
         ],
+        machines=[machine for report in _reports(state) for machine in report.machines],
         conditions=conditions,
         leftovers=leftovers(state),
         outputs=_outputs(state),
@@ -93,9 +106,28 @@ def _row(*cells: str) -> str:
     return "| " + "&emsp;| ".join(cells) + " |"  # the UI gives cells no padding
 
 
+def _bullets(conditions: list[Condition]) -> list[str]:
+    return [f"- **{text(c.reason)}**: {text(c.message[:400])}" for c in conditions[:8]]
+
+
+def _machines(machines: list[MachineStatus]) -> list[str]:
+    shown = sorted(machines, key=lambda m: m.state == Stage.READY and not m.reasons)[:_MOST_ROWS]
+    rows = [_row(text(m.name), text(m.zone), m.state, text(", ".join(m.reasons))) for m in shown]
+    more = [f"\nand {len(machines) - len(shown)} more"] if len(machines) > len(shown) else []
+    return ["", _row("Machine", "Zone", "State", "Reasons"), "|:--|:--|:--|:--|", *rows, *more] if machines else []
+
+
+def _fitted(lines: list[str]) -> str:
+    return "\n".join(lines).encode()[:_MOST_BYTES].decode(errors="ignore")
+
+
+def pool_markdown(report: PoolReport) -> str:
+    return _fitted([f"Pool **{text(report.pool)}**", "", *_bullets(report.conditions), *_machines(report.machines)])
+
+
 def markdown(status: Status) -> str:
     lines = [f"**{text(status.name)}** is **{status.phase}**", ""]
-    lines += [f"- **{text(c.reason)}**: {text(c.message[:400])}" for c in status.conditions[:8]]
+    lines += _bullets(status.conditions)
     lines += [f"- **Left**: {text(leftover.reason[:200])}" for leftover in status.leftovers[:8]]
     lines += ["", _row("Kind", "Name", "Ownership", "State"), "|:--|:--|:--|:--|"]
     rows = status.resources
@@ -104,4 +136,4 @@ def markdown(status: Status) -> str:
     lines += [_row(text(row.kind), text(row.name), row.ownership, row.state) for row in rows]
     if more := len(status.resources) - len(rows):
         lines.append(f"\nand {more} more")
-    return "\n".join(lines).encode()[:_MOST_BYTES].decode(errors="ignore")
+    return _fitted(lines + _machines(status.machines))

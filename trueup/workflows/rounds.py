@@ -20,6 +20,7 @@ from trueup.model.state import ClusterState
 from trueup.model.status import Condition, shown
 from trueup.workflows import calls, publishing, report
 from trueup.workflows.mailbox import Mailbox
+from trueup.workflows.pool.links import Links
 from trueup.workflows.saga import Round
 
 _SUMMARIES = {"apply": "plan", "rollback": "plan the rollback", "delete": "plan the delete"}
@@ -53,6 +54,10 @@ class Rounds:
         ledger = self.state.ledger
         desired = ledger.saga.desired if ledger.saga else ledger.desired
         return desired.policy if desired else Policy()
+
+    @property
+    def pools(self) -> Links:
+        return Links(self.state, self.mailbox)
 
     def show(self) -> None:
         status = report.status(self.state)

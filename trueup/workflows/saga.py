@@ -40,6 +40,7 @@ class Round:
     starting: Callable[[Step], None] = lambda step: None
     moved: Callable[[], None] = lambda: None
     doubted: Callable[[Doubt], None] = lambda doubt: None
+    most_in_flight: int = MOST_IN_FLIGHT
     done: list[Step] = field(default_factory=list)
     setbacks: list[Condition] = field(default_factory=list)
     failure: Condition | None = None
@@ -78,7 +79,7 @@ class Round:
                         ready.append(follower)
 
     def _launch(self, step: Step, running: list[tuple[Step, asyncio.Task[bool]]]) -> bool:
-        if len(running) >= MOST_IN_FLIGHT or self.halted(self):
+        if len(running) >= self.most_in_flight or self.halted(self):
             return False
         lock = self._lock(step)
         if lock and any(self._lock(other) == lock for other, _ in running):

@@ -66,7 +66,7 @@ async def _check(rounds: Rounds, purpose: str) -> None:
     for step in round.done:
         mailbox.log("Repaired", f"{inventory[step.key].label}: {_what(step)}")
     if round.complete:
-        mailbox.end_all(checks, "succeeded")
+        rounds.pools.check(checks)
         return
     mailbox.end_all(checks, "failed", round.setbacks[0].message if round.setbacks else "the pass was interrupted")
 

@@ -6,6 +6,7 @@ from ipaddress import ip_network
 from trueup.clouds.azure import defaults
 from trueup.clouds.azure.connection_problems import connection_problems
 from trueup.clouds.azure.ids import ArmId
+from trueup.clouds.azure.machines import pools
 from trueup.clouds.azure.schema import AzureCluster, Subnet
 from trueup.manifest.ranges import inside, overlaps
 from trueup.manifest.schema import repeats
@@ -23,6 +24,7 @@ def problems(cluster: AzureCluster) -> Iterator[Problem]:
         yield from _entries(cluster, subnet, at)
         yield from _purpose(subnet, at)
     yield from connection_problems(cluster, _vnet_is_theirs(cluster))
+    yield from pools.problems(cluster)
 
 
 def _subnets(cluster: AzureCluster) -> list[tuple[FieldPath, Subnet]]:

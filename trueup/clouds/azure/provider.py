@@ -4,6 +4,7 @@ from trueup.clouds.azure.controller_config import controller_config
 from trueup.clouds.azure.explicit import explicit
 from trueup.clouds.azure.graph import graph
 from trueup.clouds.azure.kinds import KINDS
+from trueup.clouds.azure.machines.parts import MACHINES
 from trueup.clouds.azure.obstacles import obstacles
 from trueup.clouds.azure.problems import problems
 from trueup.clouds.azure.schema import AzureCluster
@@ -54,4 +55,5 @@ PROVIDER = Provider(
     annotated=annotated,
     exports={"capz": externally_managed, "azure-json": controller_config},
     accounts=SUBSCRIPTIONS,
+    machines=MACHINES,
 )

@@ -4,6 +4,7 @@ from contextlib import AbstractAsyncContextManager
 from trueup.clouds.azure.api.arm import Arm
 from trueup.clouds.azure.api.checkup import examine
 from trueup.clouds.azure.api.listings import Listings
+from trueup.clouds.azure.api.machines import AzureMachines
 from trueup.clouds.azure.api.reading import Reading
 from trueup.clouds.azure.api.survey import survey
 from trueup.clouds.azure.environments import environment
@@ -26,6 +27,7 @@ class Azure:
         self._arm = Arm(self._environment.applied(settings))
         self._listings = Listings(self._arm)
         self._zones: dict[str, dict[str, list[str]]] = {}  # by subscription, then region
+        self.machines = AzureMachines(self._arm, self._region_zones)
 
     def target(self, owner: Owner) -> str:
         return f"Azure {self._arm.endpoint}, subscription {owner.scope['subscriptionId']}"

@@ -7,7 +7,7 @@ from trueup.clouds.azure import witness
 from trueup.clouds.azure.api.reading import Reading, mark_of, observation
 from trueup.clouds.azure.builder import key_of
 from trueup.clouds.azure.ids import ArmId
-from trueup.clouds.azure.kind import At, Kind
+from trueup.clouds.azure.kind import At
 from trueup.clouds.azure.kinds import BY_TYPE, KINDS
 from trueup.clouds.azure.kinds.group import GROUP
 from trueup.clouds.azure.kinds.load_balancer import LOAD_BALANCER
@@ -20,13 +20,6 @@ from trueup.model.fields import leaves
 from trueup.model.resource import Handle, Observed, Occupant, Owner
 from trueup.plan.diff import mentions
 
-# The group's own listing can lag by many minutes, so these are asked of their providers, as are our own kinds.
-_ALSO_LISTED = [
-    Kind("networkInterface", "Microsoft.Network/networkInterfaces"),
-    Kind("virtualMachine", "Microsoft.Compute/virtualMachines", "2024-11-01"),
-    Kind("disk", "Microsoft.Compute/disks", "2024-03-02"),
-    Kind("availabilitySet", "Microsoft.Compute/availabilitySets", "2024-11-01"),
-]
 _NESTED = ("properties.subnets", "properties.virtualNetworkPeerings")
 _IN_A_ZONE = ("virtualNetworkLinks", "ALL")
 
@@ -61,7 +54,8 @@ async def _children(reading: Reading, parent: Json) -> list[Json]:
 
 
 async def _in_group(reading: Reading, group_id: str) -> list[Json]:
-    kinds = {kind.type.lower(): kind for kind in [*_ALSO_LISTED, *KINDS.values()] if kind.type.count("/") == 1}
+    """The group's own listing can lag by many minutes, so the kinds that we know are asked of their providers."""
+    kinds = {kind.type.lower(): kind for kind in KINDS.values() if kind.type.count("/") == 1}
     del kinds[GROUP.type.lower()]
     everything, *pages = await asyncio.gather(
         reading.listing(f"{group_id}/resources", GROUP),

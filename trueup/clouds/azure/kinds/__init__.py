@@ -12,6 +12,7 @@ from trueup.clouds.azure.kinds.route_table import ROUTE_TABLE
 from trueup.clouds.azure.kinds.security_group import SECURITY_GROUP
 from trueup.clouds.azure.kinds.subnet import SUBNET
 from trueup.clouds.azure.kinds.vnet import VNET
+from trueup.clouds.azure.machines.kinds import MACHINE_KINDS
 
 KINDS = {
     kind.name: kind
@@ -30,6 +31,7 @@ KINDS = {
         DNS_RECORD,
         PRIVATE_ENDPOINT,
         BASTION,
+        *MACHINE_KINDS.values(),
     )
 }
 BY_TYPE = {kind.type.lower(): kind for kind in KINDS.values()}

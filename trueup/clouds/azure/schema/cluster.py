@@ -5,10 +5,12 @@ from pydantic import Field
 from trueup.clouds.azure import names
 from trueup.clouds.azure.ids import ArmId
 from trueup.clouds.azure.kinds.group import GROUP
+from trueup.clouds.azure.machines.schema import MachinePool
 from trueup.clouds.azure.schema.addresses import ApiServer, Outbound
 from trueup.clouds.azure.schema.connections import Bastion, Peering, PrivateDns, PrivateEndpoint
 from trueup.clouds.azure.schema.network import Subnet, VNet
 from trueup.clouds.azure.schema.resource import AzureResource
+from trueup.manifest.pools import SecretSource
 from trueup.manifest.schema import OR_FALSE, Manifest, Spec, any_case
 
 Environment = Annotated[
@@ -54,6 +56,10 @@ class AzureSpec(Spec):
     """Private addresses in the VNet for services such as a registry or a vault."""
     bastion: Annotated[Bastion, OR_FALSE] | None = None
     """An Azure Bastion host. `true` or `{}` turns it on."""
+    machine_pools: list[MachinePool] = Field(default_factory=list, max_length=30)
+    """Virtual machines, in pools that are kept at their size and replaced when they go stale."""
+    kubeconfig: SecretSource | None = None
+    """Lets trueup wait for Nodes, and drain them. Without it a machine is deleted with its pods still running."""
 
 
 class AzureCluster(Manifest):

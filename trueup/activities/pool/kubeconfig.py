@@ -1,0 +1,77 @@
+"""Takes a server, a certificate authority and credentials from a kubeconfig, and nothing else.
+
+A kubeconfig can also name programs to run and files to read. One that does is refused, and never reaches the client.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from trueup.activities import secrets
+from trueup.activities.secrets import UnusableSecret
+from trueup.clouds.protocol import Settings
+from trueup.model.base import Json
+from trueup.model.secret import Secret
+
+_INLINE = "Put the data inline, as `kubectl config view --raw --flatten --minify` does"
+_NO_PROGRAMS = "The worker runs no programs: use a token or a client certificate"
+_REFUSED = {
+    "exec": _NO_PROGRAMS,
+    "auth-provider": _NO_PROGRAMS,
+    "tokenFile": "Put the token inline",
+    "client-certificate": _INLINE,
+    "client-key": _INLINE,
+    "certificate-authority": _INLINE,
+    "insecure-skip-tls-verify": "Give certificate-authority-data instead",
+    "proxy-url": "The worker must reach the API directly",
+}
+
+
+@dataclass
+class Access:
+    server: str
+    authority: str | None
+    token: str | None = field(repr=False)
+    certificate: str | None
+    key: str | None = field(repr=False)
+
+
+def read(settings: Settings, secret: Secret) -> Access:
+    entries = _current(secrets.read(settings, secret))
+    if entries is None:
+        raise UnusableSecret(secret, "is not a kubeconfig whose current-context names a cluster and a user")
+    cluster, user = entries
+    for name, remedy in _REFUSED.items():
+        if cluster.get(name) or user.get(name):
+            raise UnusableSecret(secret, f"has `{name}`, which trueup does not take. {remedy}")
+    access = Access(
+        server=_text(cluster, "server") or "",
+        authority=_text(cluster, "certificate-authority-data"),
+        token=_text(user, "token"),
+        certificate=_text(user, "client-certificate-data"),
+        key=_text(user, "client-key-data"),
+    )
+    if not access.server.startswith("https://"):
+        raise UnusableSecret(secret, "has no server that starts with https://")
+    if not (access.key if access.certificate else access.token):
+        raise UnusableSecret(secret, "has neither a token nor a client certificate with its key")
+    return access
+
+
+def _current(text: str) -> tuple[Json, Json] | None:
+    """No error is passed on, since a parser's would quote the text."""
+    try:
+        document = YAML(typ="safe").load(text)
+        context = _named(document, "context", document["current-context"])
+        return _named(document, "cluster", context["cluster"]), _named(document, "user", context["user"])
+    except Exception:
+        return None
+
+
+def _named(document: Any, what: str, name: str) -> Json:
+    return dict(next(entry[what] for entry in document[what + "s"] if entry["name"] == name))
+
+
+def _text(entry: Json, name: str) -> str | None:
+    return value.strip() if isinstance(value := entry.get(name), str) else None

@@ -1,0 +1,107 @@
+"""Nodes and pods, through the Kubernetes API."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+
+from httpx2 import HTTPError, InvalidURL
+from lightkube import ApiError, AsyncClient, KubeConfig
+from lightkube.config.models import Cluster, User
+from lightkube.models.meta_v1 import DeleteOptions, ObjectMeta, Preconditions
+from lightkube.resources import core_v1
+from lightkube.types import PatchType
+
+from trueup.activities.pool import kubeconfig
+from trueup.activities.secrets import UnusableSecret
+from trueup.clouds.protocol import Settings
+from trueup.model.base import Json
+from trueup.model.census import Node
+from trueup.model.errors import CloudError, Severity
+from trueup.model.machine import Drain
+from trueup.model.secret import Secret
+from trueup.plan.diff import listed
+from trueup.plan.pool.eviction import Pod, is_protected, sweep
+
+_OUT_OF_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers"
+_PAGE = 500
+
+
+def _client(access: kubeconfig.Access) -> AsyncClient:
+    cluster = Cluster(server=access.server, certificate_auth_data=access.authority)
+    user = User(token=access.token, client_cert_data=access.certificate, client_key_data=access.key)
+    return AsyncClient(KubeConfig.from_one(cluster=cluster, user=user), trust_env=False)
+
+
+@asynccontextmanager
+async def connected(settings: Settings, secret: Secret) -> AsyncIterator["Kubernetes"]:
+    """Makes no call by itself. An error tells only its kind, since its text could hold a credential."""
+    try:
+        client = _client(kubeconfig.read(settings, secret))
+    except (ValueError, OSError, InvalidURL):
+        raise UnusableSecret(secret, "has a server, certificate or key that is malformed") from None
+    try:
+        async with client:
+            yield Kubernetes(client)
+    except ApiError as error:
+        remedy = " Check the rights of the kubeconfig's user" if error.response.status_code in (401, 403) else ""
+        message = f"Kubernetes answered {error.response.status_code} to {error.request.method} {error.request.url.path}"
+        raise CloudError(Severity.BLOCKED, "KubernetesRefused", f"{message}.{remedy}") from None
+    except (HTTPError, OSError, ValueError) as error:
+        why = "its certificate is not trusted" if "CERTIFICATE_VERIFY" in str(error) else type(error).__name__
+        message = f"no answer from the Kubernetes API that {secret} names ({why})"
+        raise CloudError(Severity.BLOCKED, "KubernetesUnreachable", message) from None
+
+
+async def _unless_gone(call: Awaitable[object]) -> None:
+    try:
+        await call
+    except ApiError as error:
+        if error.response.status_code != 404:
+            raise
+
+
+class Kubernetes:
+    def __init__(self, client: AsyncClient) -> None:
+        self._client = client
+
+    async def nodes(self) -> dict[str, Node]:
+        found = [node.to_dict() async for node in self._client.list(core_v1.Node, chunk_size=_PAGE)]
+        return {node["metadata"]["name"]: Node(_is_ready(node), is_protected(node)) for node in found}
+
+    async def delete_node(self, name: str) -> None:
+        await _unless_gone(self._client.delete(core_v1.Node, name))
+
+    async def drain(self, name: str, deadline: datetime | None) -> Drain:
+        """Does all that can be done now, and does not wait."""
+        cordon = {"metadata": {"labels": {_OUT_OF_BALANCERS: "trueup"}}, "spec": {"unschedulable": True}}
+        await _unless_gone(self._client.patch(core_v1.Node, name, cordon, patch_type=PatchType.MERGE))
+        listing = self._client.list(core_v1.Pod, namespace="*", fields={"spec.nodeName": name}, chunk_size=_PAGE)
+        due = sweep([Pod(pod.to_dict()) async for pod in listing], datetime.now(UTC), deadline)
+        for pod, seconds in due.overdue:
+            await _unless_gone(
+                self._client.delete(core_v1.Pod, pod.name, namespace=pod.namespace, grace_period=seconds)
+            )
+        evicted = await asyncio.gather(*map(self._evict, due.evict))
+        if due.leaving or due.overdue or any(evicted):
+            return Drain(state="waiting")
+        holders = {"a PodDisruptionBudget holds": due.evict, "do-not-disrupt holds": due.protected}
+        held = [f"{what} {listed(map(str, pods), 3)}" for what, pods in holders.items() if pods]
+        return Drain(state="blocked", message=", and ".join(held)) if held else Drain(state="done")
+
+    async def _evict(self, pod: Pod) -> bool:
+        only_this = DeleteOptions(preconditions=Preconditions(uid=pod.uid))
+        eviction = core_v1.Pod.Eviction(metadata=ObjectMeta(name=pod.name), deleteOptions=only_this)
+        try:
+            await self._client.create(eviction, pod.name, namespace=pod.namespace)
+        except ApiError as error:
+            # 404 and 409: it has gone. 500 is also the answer for a pod that two budgets cover.
+            if error.response.status_code not in (404, 409, 429, 500):
+                raise
+            return error.response.status_code in (404, 409)
+        return True
+
+
+def _is_ready(node: Json) -> bool:
+    conditions = node.get("status", {}).get("conditions") or []
+    return any(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)

@@ -1,0 +1,72 @@
+"""From a manifest's pools to what the engine runs."""
+
+from collections.abc import Iterator
+from itertools import count
+
+from trueup.clouds.azure import defaults
+from trueup.clouds.azure.machines.schema import UBUNTU_LTS, MachinePool
+from trueup.clouds.azure.schema import AzureCluster
+from trueup.manifest.pools import pool_problems
+from trueup.manifest.schema import repeats
+from trueup.manifest.validation import suggestion
+from trueup.model.base import Json
+from trueup.model.errors import FieldPath, Problem
+from trueup.model.pool import PoolSpec
+from trueup.model.resource import Graph
+
+
+def problems(cluster: AzureCluster) -> Iterator[Problem]:
+    yield from pool_problems(cluster.metadata.name, cluster.spec.machine_pools)
+    subnets = [defaults.subnet_name(cluster, subnet) for subnet in defaults.subnets(cluster)]
+    for index, pool in enumerate(cluster.spec.machine_pools):
+        at: FieldPath = ("spec", "machinePools", index)
+        if pool.subnet and pool.subnet.lower() not in map(str.lower, subnets):
+            yield Problem((*at, "subnet"), f"is not one of the cluster's subnets. {suggestion(pool.subnet, subnets)}")
+        if pool.role == "control-plane" and pool.spot and pool.spot.enabled:
+            yield Problem((*at, "spot"), "is for node pools only: an eviction would take an etcd member with it")
+        disks = [((*at, "dataDisks", i), disk) for i, disk in enumerate(pool.data_disks)]
+        yield from repeats((((*path, "name"), disk.name) for path, disk in disks), "another disk is named {} too")
+        luns = [((*path, "lun"), disk.lun) for path, disk in disks if disk.lun is not None]
+        yield from repeats(luns, "another disk has LUN {} too")
+
+
+def pools(cluster: AzureCluster, graph: Graph) -> list[PoolSpec]:
+    return [_spec(cluster, graph, pool) for pool in cluster.spec.machine_pools]
+
+
+def _spec(cluster: AzureCluster, graph: Graph, pool: MachinePool) -> PoolSpec:
+    by_name = {name.lower(): found for name, found in graph.outputs["subnetIds"].items()}
+    subnet = by_name[pool.subnet.lower()] if pool.subnet else graph.outputs["roles"][pool.role]["subnetIds"][0]
+    kubeconfig = cluster.spec.kubeconfig
+    return PoolSpec(
+        name=pool.name,
+        role=pool.role,
+        replicas=pool.replicas,
+        sizes=pool.vm_size,
+        zones=sorted(set(pool.zones)),
+        template=_template(pool, subnet),
+        settings={"backendPools": graph.outputs["backendPoolIds"][pool.role]},
+        tags=cluster.spec.tags,
+        needs=[resource.key for resource in graph.resources if resource.id == subnet],
+        cloud_init=pool.cloud_init.secret() if pool.cloud_init else None,
+        kubeconfig=kubeconfig.secret() if kubeconfig else None,
+        rules=pool.rules(),
+        interval=cluster.policy().interval,
+        drift=cluster.spec.reconcile.drift,
+        stated=pool.stated() | {"subnet": subnet},
+    )
+
+
+def _template(pool: MachinePool, subnet: str) -> Json:
+    """Its hash is on users' machines, so the same manifest must always give the same template."""
+    free = (lun for lun in count() if all(lun != disk.lun for disk in pool.data_disks))
+    disks = [disk.model_dump() | {"lun": next(free) if disk.lun is None else disk.lun} for disk in pool.data_disks]
+    return {
+        "subnet": subnet.lower(),
+        "image": pool.image.reference() if pool.image else UBUNTU_LTS,
+        "osDisk": pool.os_disk.model_dump(),
+        "dataDisks": sorted(disks, key=lambda disk: disk["lun"]),
+        "spotPrice": (pool.spot.max_price or -1) if pool.spot and pool.spot.enabled else None,
+        "identity": pool.identity and pool.identity.lower(),
+        "sshPublicKey": " ".join(pool.ssh_public_key.split()[:2]),  # a new comment is no reason to replace anything
+    }

@@ -1,0 +1,25 @@
+"""What machine pools ask of a cloud, besides `protocol.Cloud`. Only a cloud whose provider has `machines` needs it."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from trueup.model.census import Vitals
+from trueup.model.pool import PoolSpec
+from trueup.model.resource import Observed, Owner
+
+
+class Machines(Protocol):
+    """Each call costs reads by the page, never by the machine."""
+
+    async def zones(self, owner: Owner) -> list[str]:
+        """Those in which a machine of this cluster can be."""
+
+    async def listing(self, owner: Owner) -> dict[str, Observed]:
+        """By key, every machine and part where this cluster's would be, whoever owns it. It may lag."""
+
+    async def vitals(self, owner: Owner, spec: PoolSpec, machines: Mapping[str, Observed]) -> dict[str, Vitals]: ...
+
+
+class MachineCloud(Protocol):
+    @property
+    def machines(self) -> Machines: ...

@@ -1,0 +1,201 @@
+"""The parts of a machine pool that every cloud shares."""
+
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from typing import Annotated, Any, ClassVar, Literal, Self
+from zoneinfo import available_timezones
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from trueup.manifest.schema import Number, Section, Text, any_case, matching, repeats
+from trueup.manifest.validation import suggestion
+from trueup.model import pool
+from trueup.model.base import Json
+from trueup.model.errors import FieldPath, Problem
+from trueup.model.request import Duration, duration
+from trueup.model.schedule import Schedule, cron_line
+from trueup.model.secret import Secret
+
+MAX_REPLICAS = 300
+MAX_MACHINES = 600  # in all of a cluster's pools
+_LONGEST_NAMES = 55  # of cluster and pool together: a machine's name is a host name, and ends in a number
+
+
+def _cron(text: str) -> str:
+    cron_line(text)
+    return text.strip()
+
+
+def _time_zone(name: str) -> str:
+    known = {zone.lower(): zone for zone in sorted(available_timezones())}
+    if name.lower() not in known:
+        raise ValueError(f"{name[:100]!r} is not a time zone. Write one such as Europe/Paris")
+    return known[name.lower()]
+
+
+def _within_years(text: str) -> str:
+    if duration(text) > timedelta(days=3650):
+        raise ValueError("must be at most 3650d")
+    return text
+
+
+def _seconds(text: str) -> float:
+    return duration(text).total_seconds()
+
+
+Amount = Annotated[
+    Text, matching(r"[0-9]{1,6}|(100|[0-9]{1,2})%", "Write a number of machines, or a percentage up to 100%")
+]
+Cron = Annotated[Text, AfterValidator(_cron)]
+Span = Annotated[Duration, AfterValidator(_within_years)]
+SpanOrNever = Annotated[Span | None, BeforeValidator(lambda value: None if str(value).lower() == "never" else value)]
+PoolName = Annotated[
+    Text,
+    matching(
+        r"[a-z0-9]([a-z0-9-]{0,28}[a-z0-9])?",
+        "A pool's name has 1 to 30 lower-case letters, digits and hyphens, and no hyphen at either end",
+    ),
+]
+
+
+class SecretSource(Section):
+    """Where the worker finds a secret. Its content is never part of a manifest."""
+
+    file: Annotated[Text, matching(r"[^\x00-\x1f]{1,500}", "Name a file")] | None = None
+    """A file inside the worker's `TRUEUP_SECRETS_DIR`."""
+    env: Annotated[Text, matching(r"[A-Za-z_][A-Za-z0-9_]{0,199}", "Name an environment variable")] | None = None
+    """An environment variable of the worker that starts with `TRUEUP_SECRETS_PREFIX`, by default `TRUEUP_SECRET_`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _names_one_place(cls, data: Any) -> Any:
+        # Checked before the fields are, whose messages would repeat a secret that was pasted in.
+        if isinstance(data, dict):
+            given = [data[name] for name in ("file", "env") if data.get(name) is not None]
+            if len(given) == 1 and "\n" not in str(given[0]).strip():
+                return data
+        raise ValueError("takes a reference and never the content: write {file: NAME} or {env: NAME}")
+
+    def secret(self) -> Secret:
+        return Secret(file=self.file or "", env=self.env or "")
+
+
+class Budget(Section):
+    nodes: Amount = "10%"
+    """How many machines may be disrupted at once: a number, or a percentage, rounded up."""
+    reasons: list[Text] = Field(default_factory=list)
+    """The reasons that it limits. Default: all."""
+    schedule: Cron | None = None
+    """When it begins to apply, as a cron line in UTC. Default: it always applies."""
+    duration: Span | None = None
+    """For how long it then applies."""
+
+    @model_validator(mode="after")
+    def _both_or_neither(self) -> Self:
+        if bool(self.schedule) != bool(self.duration):
+            raise ValueError("give schedule and duration together, or neither")
+        return self
+
+    def rule(self) -> pool.Budget:
+        when = Schedule(cron=self.schedule, seconds=_seconds(self.duration or "")) if self.schedule else None
+        return pool.Budget(nodes=self.nodes, reasons=self.reasons, schedule=when)
+
+
+class Window(Section):
+    schedule: Cron
+    """When it opens, as a cron line."""
+    duration: Span
+    """For how long it stays open."""
+    time_zone: Annotated[Text, AfterValidator(_time_zone)] = "UTC"
+    """In which the schedule is read, such as `Europe/Paris`."""
+    reasons: list[Text] = Field(default_factory=list)
+    """The reasons that must wait for a window. Default: all."""
+
+    def rule(self) -> pool.Window:
+        when = Schedule(cron=self.schedule, seconds=_seconds(self.duration), time_zone=self.time_zone)
+        return pool.Window(schedule=when, reasons=self.reasons)
+
+
+class Disruption(Section):
+    budgets: list[Budget] = Field(default_factory=list, max_length=50)
+    """The smallest of those that apply is the limit. Default: one of 10%."""
+    windows: list[Window] = Field(default_factory=list, max_length=50)
+    """Disruption begins only while one of these is open. Default: at any time."""
+    unhealthy_after: Span = "10m"
+    """How long a machine may be unhealthy before that is a reason to replace it."""
+    max_unhealthy: Amount = "20%"
+    """With more machines unhealthy than this, none is replaced for that reason."""
+    ready_timeout: Span = "15m"
+    """How long a new machine has to become healthy."""
+    back_off: Span = "1m"
+    """The wait after a failed launch. It doubles with each failure, up to an hour."""
+    termination_grace_period: Span | None = None
+    """How long a drain may take before its pods are deleted regardless. Default: for ever."""
+
+
+class Pool(Section):
+    CLOUD_REASONS: ClassVar[Sequence[str]] = ()
+
+    name: PoolName
+    """Its machines are named `<cluster>-<pool>-<number>`."""
+    role: Annotated[Literal["control-plane", "node"], any_case("control-plane", "node")]
+    """Decides the default subnet and the load balancers. A control-plane machine is replaced only when you ask."""
+    replicas: Annotated[Number, Field(ge=0, le=MAX_REPLICAS)]
+    """How many machines."""
+    cloud_init: SecretSource | None = None
+    """What each machine boots with. trueup itself installs nothing."""
+    expire_after: SpanOrNever = None
+    """The age at which a machine is replaced. Default: `Never`."""
+    disruption: Disruption = Field(default_factory=Disruption)
+    """When, and how fast, machines may be replaced or removed."""
+
+    def rules(self) -> pool.Rules:
+        stated, grace = self.disruption, self.disruption.termination_grace_period
+        return pool.Rules(
+            budgets=[budget.rule() for budget in stated.budgets or [Budget()]],
+            windows=[window.rule() for window in stated.windows],
+            expire_after=_seconds(self.expire_after) if self.expire_after else None,
+            unhealthy_after=_seconds(stated.unhealthy_after),
+            max_unhealthy=stated.max_unhealthy,
+            ready_timeout=_seconds(stated.ready_timeout),
+            back_off=_seconds(stated.back_off),
+            termination_grace_period=_seconds(grace) if grace else None,
+        )
+
+    def stated(self) -> Json:
+        """What the user wrote, by dotted path."""
+        return dict(_flat("", self.model_dump(mode="json", exclude_defaults=True, exclude={"name"})))
+
+
+def _flat(path: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict) and value:
+        for name, item in value.items():
+            yield from _flat(f"{path}.{name}".lstrip("."), item)
+    else:
+        yield path, value
+
+
+def pool_problems(cluster: str, pools: Sequence[Pool]) -> Iterator[Problem]:
+    at: FieldPath = ("spec", "machinePools")
+    yield from repeats((((*at, i, "name"), p.name) for i, p in enumerate(pools)), "another pool is named {} too")
+    if (machines := sum(each.replicas for each in pools)) > MAX_MACHINES:
+        yield Problem(at, f"has {machines} machines, and the limit is {MAX_MACHINES}")
+    for index, each in enumerate(pools):
+        if len(cluster + each.name) > _LONGEST_NAMES:
+            room = _LONGEST_NAMES - len(cluster)
+            yield Problem((*at, index, "name"), f"is too long for a host name. Use at most {room} characters")
+        yield from _unknown_reasons(each, (*at, index, "disruption"))
+
+
+def _unknown_reasons(each: Pool, at: FieldPath) -> Iterator[Problem]:
+    known = [*pool.BUILT_IN_REASONS, *each.CLOUD_REASONS]
+    limits: dict[str, Sequence[Budget | Window]] = {
+        "budgets": each.disruption.budgets,
+        "windows": each.disruption.windows,
+    }
+    for field, listed in limits.items():
+        for index, limit in enumerate(listed):
+            for position, reason in enumerate(limit.reasons):
+                if reason not in known:
+                    message = f"{reason[:100]!r} is not a reason. {suggestion(reason, known)}"
+                    yield Problem((*at, field, index, "reasons", position), message)

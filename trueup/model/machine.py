@@ -1,0 +1,187 @@
+"""What a pool's workflow carries, and what it says to its cluster and to its activities."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import Field
+
+from trueup.model.base import Model
+from trueup.model.plan import Step
+from trueup.model.pool import PoolSpec
+from trueup.model.resource import Owner, Record
+from trueup.model.secret import Secret
+from trueup.model.status import Condition, MachineStatus
+
+MACHINE_POOL = "MachinePool"
+PLAN_POOL, DRAIN_NODE, DELETE_NODE = "PlanPool", "DrainNode", "DeleteNode"
+ORDER_SIGNAL, REPORT_SIGNAL = "order", "pool_report"
+
+POOL_TAG, MACHINE_TAG, TEMPLATE_TAG = "trueup-pool", "trueup-machine", "trueup-template"
+
+
+class Stage(StrEnum):
+    CREATING = "Creating"
+    STARTING = "Starting"  # it exists, and has not yet been healthy
+    READY = "Ready"
+    DRAINING = "Draining"
+    DELETING = "Deleting"
+    CLEANING = "CleaningUp"  # it is gone, or it never served: what is left of it goes
+    MISSING = "Missing"  # a control-plane machine that has vanished
+    LOST = "Lost"  # it bears someone else's mark
+
+
+class Machine(Model):
+    name: str
+    stage: Stage
+    since: datetime  # in this stage
+    born: datetime
+    key: str = ""  # of the machine itself
+    parts: list[str] = Field(default_factory=list)  # keys of its interface and disks
+    id: str = ""
+    guid: str = ""
+    address: str = ""
+    size: str = ""
+    zone: str = ""
+    template: str = ""  # the hash of what it was made from
+    first: bool = False  # it founds the Kubernetes cluster
+    reasons: dict[str, datetime] = Field(default_factory=dict)  # to disrupt it, and since when
+    ailing_since: datetime | None = None
+    replaces: str = ""  # the machine that leaves once this one is healthy
+    relieved: bool = False  # its replacement is in service
+    drained: bool = False
+    failure: Condition | None = None  # why a step of its launch failed for good
+    former_uid: str | None = None  # while it is being adopted
+    held_by: str = ""  # the apply that adopted it. Until the next one it is left as it is
+
+    def enter(self, stage: Stage, now: datetime) -> None:
+        self.stage, self.since = stage, now
+
+    def status(self, pool: str) -> MachineStatus:
+        state = "NotReady" if self.stage is Stage.READY and self.ailing_since else self.stage.value
+        shown = self.model_dump(include={"name", "zone", "size", "address", "id"})
+        return MachineStatus(pool=pool, state=state, reasons=list(self.reasons), **shown)
+
+
+class BackOff(Model):
+    count: int
+    until: datetime
+    cause: Condition
+
+
+class Roster(Model):
+    """All that a pool knows. The tags on its machines are enough to build it again."""
+
+    machines: dict[str, Machine] = Field(default_factory=dict)
+    last_number: int = 0  # in a machine's name
+    founded: bool = False
+    shortages: dict[str, datetime] = Field(default_factory=dict)  # until when each `size/zone` is passed over
+    launching: BackOff | None = None
+    replacing: BackOff | None = None
+    written: list[str] = Field(default_factory=list)  # tags and entries that are ours to remove
+    apply_id: str = ""
+    applying: bool = False  # the pool has not been at rest since that apply
+
+    def at(self, *stages: Stage) -> list[Machine]:
+        return [machine for machine in self.machines.values() if machine.stage in stages]
+
+
+class PoolOrder(Model):
+    """From the cluster. `remove` drains its machines first, and `delete` does not."""
+
+    serial: int
+    owner: Owner
+    chain: str  # the first run of the cluster's workflow. A pool stops when that chain has ended
+    spec: PoolSpec
+    goal: Literal["run", "remove", "delete", "forget"] = "run"
+    paused: bool = False
+    apply_id: str = ""
+    adopt: bool = False
+    founder: bool = False  # no other pool has had control-plane machines
+    requested: list[str] = Field(default_factory=list)
+
+
+def pool_workflow_id(order: PoolOrder) -> str:
+    return f"cluster/{order.owner.name}/pool/{order.spec.name}"
+
+
+class PoolReport(Model):
+    """To the cluster."""
+
+    pool: str
+    uid: str
+    serial: int  # of the order that the rest answers
+    machines: list[MachineStatus] = Field(default_factory=list)
+    conditions: list[Condition] = Field(default_factory=list)
+    events: list[Condition] = Field(default_factory=list)  # since the last report
+    busy: bool = False  # work is under way that needs nobody's help
+    complete: bool = False  # it has the machines that it should, and nothing else
+    failure: Condition | None = None
+
+    @property
+    def blocker(self) -> Condition:
+        """For a pool that is at rest and not complete."""
+        worst = sorted(self.conditions, key=lambda condition: not condition.degrades)
+        unknown = Condition(reason="PoolIncomplete", message=f"pool {self.pool} has work left, and tries again")
+        return self.failure or next(iter(worst), unknown)
+
+
+class PoolLink(Model):
+    """What a cluster knows of one of its pools."""
+
+    order: PoolOrder
+    sent: int = 0
+    report: PoolReport | None = None
+    awaited: Literal["rest", "success"] | None = None  # by the saga
+    requests: list[str] = Field(default_factory=list)  # those that end when the pool is at rest
+
+    @property
+    def answer(self) -> PoolReport | None:
+        return self.report if self.report and self.report.serial == self.order.serial else None
+
+    @property
+    def at_rest(self) -> bool:
+        return self.answer is not None and not self.answer.busy
+
+
+class PoolState(Model):
+    format: int
+    uid: str  # of the cluster that the roster belongs to
+    order: PoolOrder
+    roster: Roster = Field(default_factory=Roster)
+    report: PoolReport | None = None  # the last one sent
+    events: list[Condition] = Field(default_factory=list)  # not yet sent
+    waits: int = 0  # passes in a row that moved nothing
+
+
+class PoolQuestion(Model):
+    order: PoolOrder
+    roster: Roster
+    idle: bool = False  # nobody is waiting for the answer
+
+
+class NodeOrder(Model):
+    name: str
+    kubeconfig: Secret
+    deadline: datetime | None = None  # when every pod must be gone
+
+
+class Drain(Model):
+    """`blocked`: every pod that could go has gone, and the rest are protected."""
+
+    state: Literal["done", "waiting", "blocked"]
+    message: str = ""
+
+
+class PoolPlan(Model):
+    roster: Roster
+    steps: list[Step] = Field(default_factory=list)
+    records: list[Record] = Field(default_factory=list)
+    drains: list[NodeOrder] = Field(default_factory=list)
+    dead_nodes: list[NodeOrder] = Field(default_factory=list)
+    conditions: list[Condition] = Field(default_factory=list)
+    events: list[Condition] = Field(default_factory=list)
+    starting: bool = False  # a machine is booting
+    awaits_kubernetes: bool = False  # a replacement cannot be judged until it answers again
+    complete: bool = False
+    orphaned: bool = False  # the cluster's workflow has ended without a word

@@ -1,0 +1,45 @@
+"""Stretches of time that recur: a cron line says when each begins."""
+
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+
+from trueup.model.base import Model
+
+_MACROS = {
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+    "@monthly": "0 0 1 * *",
+    "@weekly": "0 0 * * 0",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@hourly": "0 * * * *",
+}
+
+
+def cron_line(text: str) -> str:
+    """The five fields that this text stands for."""
+    line = _MACROS.get(text.strip().lower(), " ".join(text.split()))
+    try:
+        if len(line) > 500 or len(line.split()) != 5:
+            raise CronSimError("it needs five fields")
+        next(CronSim(line, datetime(2000, 1, 1, tzinfo=UTC)))
+    except (CronSimError, StopIteration) as error:
+        why = str(error).lower() or "it never comes"
+        raise ValueError(f'{text[:100]!r} is not a cron line: {why}. Write one such as "0 2 * * sat"') from None
+    return line
+
+
+class Schedule(Model):
+    cron: str
+    seconds: float
+    time_zone: str = "UTC"
+
+    def opening(self, now: datetime) -> datetime:
+        """When the stretch that holds `now` began, or else when the next one begins. A stretch excludes its end."""
+        since = (now.astimezone(UTC) - timedelta(seconds=self.seconds)).astimezone(ZoneInfo(self.time_zone))
+        return next(CronSim(cron_line(self.cron), since)).astimezone(UTC)
+
+    def active(self, now: datetime) -> bool:
+        return self.opening(now) <= now

@@ -1,0 +1,183 @@
+"""Brings the roster up to date with what the cloud and Kubernetes show."""
+
+from datetime import datetime, timedelta
+
+from trueup.model.census import Vitals
+from trueup.model.machine import MACHINE_TAG, POOL_TAG, TEMPLATE_TAG, Machine, PoolOrder, Stage
+from trueup.model.pool import DRIFTED, EXPIRED, REQUESTED, UNHEALTHY
+from trueup.model.resource import RELEASED, Observed
+from trueup.model.status import Condition
+from trueup.plan.pool.sheet import Sheet, tagged
+from trueup.plan.pool.template import comparable, fits
+
+_SHORTAGE = timedelta(hours=1)
+
+
+def belongs(order: PoolOrder, live: Observed, *, adopting: bool) -> bool:
+    mark, owner = live.mark, order.owner
+    inherited = adopting and mark.cluster == owner.name and mark.uid != RELEASED
+    return tagged(live, POOL_TAG) == order.spec.name and (mark.uid == owner.uid or inherited)
+
+
+def review(sheet: Sheet) -> None:
+    roster = sheet.roster
+    roster.shortages = {offer: until for offer, until in roster.shortages.items() if until > sheet.now}
+    _discover(sheet)
+    for machine in list(roster.machines.values()):
+        _Review(sheet, machine).run()
+    for machine in roster.machines.values():
+        old = roster.machines.get(machine.replaces)
+        if old is None or old.stage is not Stage.READY or machine.stage not in (Stage.CREATING, Stage.STARTING):
+            machine.replaces = ""
+    if not any(machine.reasons for machine in roster.at(Stage.READY)):
+        roster.replacing = None
+
+
+def _discover(sheet: Sheet) -> None:
+    """Machines that bear the pool's tags and are not on the roster: adopted, or from before a loss of state."""
+    order, machines = sheet.order, sheet.roster.machines
+    known = set(machines)
+    for key, live in sheet.census.observed.items():
+        name = tagged(live, MACHINE_TAG)
+        if not name or name in known or not belongs(order, live, adopting=order.adopt and sheet.roster.applying):
+            continue
+        machine = machines.setdefault(name, Machine(name=name, stage=Stage.CLEANING, since=sheet.now, born=sheet.now))
+        if live.mark.uid != order.owner.uid:
+            machine.former_uid, machine.held_by = live.mark.uid, order.apply_id
+        if sheet.kinds.locate(order.owner, key).kind != sheet.kinds.kind:
+            machine.parts.append(key)
+            continue
+        machine.key, machine.id, machine.stage, machine.template = key, live.id, Stage.READY, tagged(live, TEMPLATE_TAG)
+        machine.born = datetime.fromisoformat(live.outputs["born"]) if "born" in live.outputs else sheet.now
+        sheet.roster.founded = True
+    for name in machines.keys() - known:
+        machine, number = machines[name], name.rpartition("-")[2]
+        if not machine.key and any(sheet.census.observed[key].users for key in machine.parts):
+            del machines[name]  # what is left of a machine that someone else has taken
+            continue
+        sheet.roster.last_number = max(sheet.roster.last_number, int(number) if number.isdecimal() else 0)
+        # A disk that came with the machine may not have been tagged yet.
+        expected = [part.key for part in sheet.kinds.parts(order.owner, sheet.spec, machine)]
+        machine.parts = sorted({*machine.parts, *(k for k in expected if sheet.is_ours(machine, k))} - {machine.key})
+
+
+class _Review:
+    def __init__(self, sheet: Sheet, machine: Machine) -> None:
+        self.sheet, self.machine = sheet, machine
+        self.live = sheet.census.observed.get(machine.key)
+        self.ours = sheet.is_ours(machine, machine.key)
+        self.vitals = sheet.census.vitals.get(machine.key, Vitals(off=False, healthy=False))
+        node = (sheet.census.nodes or {}).get(machine.name)
+        self.node_ready = sheet.spec.kubeconfig is None or (node is not None and node.ready)
+        self.has_pods = not self.vitals.off and (sheet.blind or node is not None)
+
+    def _enter(self, stage: Stage) -> None:
+        self.machine.enter(stage, self.sheet.now)
+
+    def run(self) -> None:
+        machine = self.machine
+        if self.live and self.ours:
+            self._copy_facts(self.live)
+        if machine.stage is Stage.CREATING:
+            self._creating()
+        if machine.stage is Stage.STARTING:
+            self._starting()
+        if machine.stage not in (Stage.CREATING, Stage.STARTING, Stage.CLEANING):
+            self._whereabouts()
+        if machine.stage is Stage.READY:
+            self._health()
+            self._reasons()
+        if machine.stage is Stage.DRAINING and not self.has_pods:
+            machine.drained = True
+
+    def _copy_facts(self, live: Observed) -> None:
+        machine, observed = self.machine, self.sheet.census.observed
+        machine.guid, machine.size, machine.zone = live.guid, live.outputs["size"], live.outputs.get("zone", "")
+        parts = [observed[key] for key in machine.parts if key in observed]
+        machine.address = next((part.outputs["address"] for part in parts if "address" in part.outputs), "")
+        if all(part.mark.uid != machine.former_uid for part in [live, *parts]):
+            machine.former_uid = None
+
+    def _creating(self) -> None:
+        sheet, machine = self.sheet, self.machine
+        keys = [key for key in (machine.key, *machine.parts) if key in sheet.census.observed]
+        if self.live and self.ours and self.live.health == "ready":
+            machine.failure = None
+            sheet.roster.founded = True
+            self._enter(Stage.STARTING)
+        elif machine.failure and machine.failure.reason in sheet.kinds.shortages:
+            sheet.roster.shortages[f"{machine.size}/{machine.zone}"] = sheet.now + _SHORTAGE
+            place = f" in zone {machine.zone}" if machine.zone else ""
+            sheet.note("NoCapacity", machine, f"found no room for {machine.size}{place} ({machine.failure.reason})")
+            self._enter(Stage.CLEANING)
+        elif machine.failure:
+            self._fail(machine.failure)
+        elif not fits(machine, sheet.spec, sheet.template) or not all(sheet.is_ours(machine, key) for key in keys):
+            self._enter(Stage.CLEANING)  # the pool has changed, or someone else has taken the name
+
+    def _starting(self) -> None:
+        sheet, machine, roster = self.sheet, self.machine, self.sheet.roster
+        old = roster.machines.get(machine.replaces)
+        if not self.ours:
+            self._fail(sheet.condition("Vanished", f"{machine.name} vanished as it started"))
+        elif old and (sheet.order.paused or sheet.blind):
+            return
+        # Only a replacement waits for its Node. A new cluster has no Ready Node until someone adds a network plugin.
+        elif self.vitals.healthy and (self.node_ready or not old):
+            self._enter(Stage.READY)
+            roster.launching = roster.launching if sheet.waits(roster.launching) else None
+            if old and old.stage is Stage.READY:
+                old.relieved = True
+                old.enter(Stage.DRAINING, sheet.now)
+                roster.replacing = roster.replacing if sheet.waits(roster.replacing) else None
+        elif sheet.has_passed(sheet.spec.rules.ready_timeout, machine.since):
+            what = "had no Ready Node" if self.vitals.healthy else "was not running and healthy"
+            self._fail(sheet.condition("NotReady", f"{machine.name} {what} within readyTimeout. See its boot log"))
+
+    def _fail(self, cause: Condition) -> None:
+        sheet, roster = self.sheet, self.sheet.roster
+        if self.machine.replaces:
+            roster.replacing = sheet.set_back(roster.replacing, cause)
+        else:
+            roster.launching = sheet.set_back(roster.launching, cause)
+        self._enter(Stage.CLEANING)
+
+    def _whereabouts(self) -> None:
+        sheet, machine = self.sheet, self.machine
+        if self.live and not self.ours:
+            machine.stage = Stage.LOST
+        elif self.live:
+            machine.stage = Stage.READY if machine.stage in (Stage.LOST, Stage.MISSING) else machine.stage
+        elif machine.stage in (Stage.DRAINING, Stage.DELETING):
+            self._enter(Stage.CLEANING)
+        elif sheet.spec.control_plane and machine.name not in sheet.order.requested:
+            machine.stage = Stage.MISSING
+        else:
+            sheet.note("Vanished", machine, "vanished")
+            self._enter(Stage.CLEANING)
+
+    def _health(self) -> None:
+        if not self.vitals.healthy or not (self.node_ready or self.sheet.blind):
+            self.machine.ailing_since = self.machine.ailing_since or self.sheet.now
+        elif not self.sheet.blind:
+            self.machine.ailing_since = None
+
+    def _reasons(self) -> None:
+        sheet, machine, rules = self.sheet, self.machine, self.sheet.spec.rules
+        if not comparable(machine.template) and DRIFTED not in machine.reasons:
+            machine.template = sheet.template
+        explained = any(reason.outage and reason.name in self.vitals.reasons for reason in sheet.kinds.reasons)
+        ailing = (
+            machine.ailing_since and not explained and sheet.has_passed(rules.unhealthy_after, machine.ailing_since)
+        )
+        holds = dict.fromkeys(self.vitals.reasons, True) | {
+            REQUESTED: machine.name in sheet.order.requested,
+            UNHEALTHY: bool(ailing),
+            DRIFTED: not fits(machine, sheet.spec, sheet.template),
+            EXPIRED: rules.expire_after is not None and sheet.has_passed(rules.expire_after, machine.born),
+        }
+        if holds[REQUESTED] and REQUESTED not in machine.reasons:
+            sheet.roster.replacing = None  # someone who asks has reason to think that it will work now
+        # Expiry dates from the machine's own age, so that the oldest goes first.
+        began = {EXPIRED: machine.born + timedelta(seconds=rules.expire_after or 0)} | machine.reasons
+        machine.reasons = {reason: began.get(reason, sheet.now) for reason, true in holds.items() if true}

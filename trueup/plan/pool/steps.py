@@ -1,0 +1,134 @@
+"""The steps that give each machine the resources that its stage calls for."""
+
+from dataclasses import dataclass, field
+
+from trueup.model.fields import Fields, split, tag
+from trueup.model.machine import MACHINE_TAG, POOL_TAG, TEMPLATE_TAG, Machine, Stage
+from trueup.model.plan import Action, Step
+from trueup.model.resource import Handle, Record, Resource
+from trueup.plan.diff import besides, differing, listed
+from trueup.plan.draft import record_of
+from trueup.plan.pool.review import belongs
+from trueup.plan.pool.sheet import Sheet, tagged
+
+MOST_STEPS = 500  # in one pass, so that a plan fits in a payload. The rest wait for the next
+
+
+@dataclass
+class Steps:
+    sheet: Sheet
+    steps: list[Step] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
+    _wanted: dict[str, None] = field(default_factory=dict)  # tags and entries, in order
+    _differing: list[str] = field(default_factory=list)
+
+    def run(self) -> None:
+        sheet, roster = self.sheet, self.sheet.roster
+        shared = self._shared()
+        for machine in sorted(roster.machines.values(), key=lambda machine: machine.stage is not Stage.CREATING):
+            if len(self.steps) >= MOST_STEPS:
+                break
+            if machine.stage is Stage.CREATING:
+                self._create(machine, shared)
+            elif machine.stage in (Stage.DELETING, Stage.CLEANING):
+                self._delete(machine)
+            elif machine.stage in (Stage.STARTING, Stage.READY):
+                self._maintain(machine)
+        earlier = roster.written if self.steps or self._differing else []
+        roster.written = list(dict.fromkeys([*earlier, *self._wanted]))
+        if self._differing:
+            reason = "AdoptedDiffers" if self._may_repair else "Drifted"
+            sheet.report(reason, f"tags or load balancer pools differ, and are left so, on {listed(self._differing)}")
+
+    @property
+    def _may_repair(self) -> bool:
+        return not self.sheet.order.paused and (self.sheet.spec.drift == "repair" or self.sheet.roster.applying)
+
+    def _add(self, action: Action, handle: Handle, fields: Fields, after: list[str], *, taking: bool = False) -> str:
+        """`taking`: the plan has proved that it is ours, though its tags do not say so."""
+        live = self.sheet.census.observed.get(handle.key)
+        former = live.mark.uid if live else ""
+        taking |= live is not None and former != self.sheet.order.owner.uid
+        self.records.append(record_of(handle, live, former_uid=former if taking else None, outputs={}, needs=[]))
+        self.steps.append(Step(action=action, key=handle.key, fields=fields, after=after))
+        return self.steps[-1].id
+
+    def _marks(self, machine: Machine | None, key: str) -> Fields:
+        marks = self.sheet.order.owner.tags() | {tag(POOL_TAG): self.sheet.spec.name}
+        if machine:
+            marks |= {tag(MACHINE_TAG): machine.name} | (
+                {tag(TEMPLATE_TAG): machine.template} if key == machine.key else {}
+            )
+        return marks
+
+    def _changeable(self, part: Resource | None) -> Fields:
+        """What can be set on a running machine."""
+        entries = {p: v for p, v in (part.fields if part else {}).items() if split(p)[0] in self.sheet.kinds.in_place}
+        fields = entries | {tag(name): value for name, value in self.sheet.spec.tags.items()}
+        self._wanted |= dict.fromkeys(fields)
+        return fields
+
+    def _shared(self) -> list[str]:
+        """Gives the ids of the steps that a launch must wait for."""
+        sheet, order = self.sheet, self.sheet.order
+        wanted = sheet.kinds.shared(order.owner, sheet.spec, sheet.census.zones) if order.goal == "run" else []
+        found = {
+            key: live
+            for key, live in sheet.census.observed.items()
+            if not tagged(live, MACHINE_TAG) and belongs(order, live, adopting=order.adopt and sheet.roster.applying)
+        }
+        held = any(map(sheet.is_held, sheet.roster.machines.values()))
+        creates = []
+        for part in wanted:
+            if part.key in found:
+                self._repair(part, self._marks(None, part.key), self._changeable(part), held=held)
+            elif sheet.roster.at(Stage.CREATING):
+                fields = part.fields | self._changeable(part) | self._marks(None, part.key)
+                sheet.census.observed.pop(part.key, None)  # if it is someone else's, the step says so
+                creates.append(self._add(Action.CREATE, part, fields, []))
+        for key in besides(found, (part.key for part in wanted)):
+            if not found[key].users:
+                self._add(Action.DELETE, sheet.kinds.locate(order.owner, key), {}, [])
+        return creates
+
+    def _create(self, machine: Machine, shared: list[str]) -> None:
+        sheet, made = self.sheet, dict[str, str]()
+        for part in sheet.kinds.parts(sheet.order.owner, sheet.spec, machine):
+            live = sheet.census.observed.get(part.key)
+            if live and live.health == "ready" and not part.must_exist:
+                continue
+            fields = part.fields | self._changeable(part) | self._marks(machine, part.key)
+            after = [made[key] for key in part.needs if key in made] + (shared if part.key == machine.key else [])
+            # No cloud makes a machine over a disk of the same name, so a disk that is there afterwards is ours.
+            action = Action.ADOPT if part.must_exist else Action.CREATE
+            made[part.key] = self._add(action, part, fields, after, taking=part.must_exist)
+
+    def _delete(self, machine: Machine) -> None:
+        sheet, after = self.sheet, list[str]()
+        if machine.key in sheet.census.observed and not sheet.is_ours(machine, machine.key):
+            if machine.guid:
+                return  # someone else has taken the machine, and it needs its parts
+        elif machine.key in sheet.census.observed:
+            after = [self._add(Action.DELETE, sheet.kinds.locate(sheet.order.owner, machine.key), {}, [])]
+        for key in machine.parts:
+            if sheet.is_ours(machine, key):
+                self._add(Action.DELETE, sheet.kinds.locate(sheet.order.owner, key), {}, after)
+
+    def _maintain(self, machine: Machine) -> None:
+        sheet = self.sheet
+        parts = {part.key: part for part in sheet.kinds.parts(sheet.order.owner, sheet.spec, machine)}
+        for key in (machine.key, *machine.parts):
+            if sheet.is_ours(machine, key):
+                handle = sheet.kinds.locate(sheet.order.owner, key)
+                wanted = self._changeable(parts.get(key))
+                self._repair(handle, self._marks(machine, key), wanted, held=sheet.is_held(machine))
+
+    def _repair(self, handle: Handle, marks: Fields, wanted: Fields, *, held: bool) -> None:
+        live = self.sheet.census.observed[handle.key]
+        marks = differing(marks, live.fields)
+        rest = differing(dict.fromkeys(besides(self.sheet.roster.written, wanted)) | wanted, live.fields)
+        allowed = {} if not self._may_repair or live.health != "ready" else marks if held else marks | rest
+        if len(allowed) < len(marks | rest) and live.health == "ready":
+            self._differing.append(handle.label)
+        if allowed:
+            self._add(Action.UPDATE, handle, allowed, [])

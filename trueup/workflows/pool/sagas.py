@@ -1,0 +1,130 @@
+"""The pools' part in a cluster's sagas. Each function is called again until it gives true."""
+
+from typing import Literal
+
+from temporalio import workflow
+
+from trueup.model.fields import resolve
+from trueup.model.machine import PoolLink, PoolOrder
+from trueup.model.plan import Desired, Plan
+from trueup.model.pool import PoolSpec
+from trueup.model.state import ClusterState, Saga
+from trueup.model.status import Condition
+from trueup.workflows.pool.links import amend
+from trueup.workflows.rounds import Rounds
+
+
+def are_due(state: ClusterState, saga: Saga) -> bool:
+    return not saga.pools_done and bool(saga.desired.pools or state.pools)
+
+
+def additions(plan: Plan) -> Plan:
+    """What comes before the pools: every step but the removals that no addition waits for."""
+    by_id = {step.id: step for step in plan.steps}
+    due = {step.id for step in plan.steps if not step.is_removal}
+    while earlier := {other for step_id in due for other in by_id[step_id].after} - due:
+        due |= earlier
+    return plan.model_copy(update={"steps": [step for step in plan.steps if step.id in due]})
+
+
+def _specs(state: ClusterState, desired: Desired | None) -> dict[str, PoolSpec]:
+    def lookup(key: str, output: str) -> str | None:
+        record = state.ledger.inventory.get(key)
+        return record.output(output) if record else None
+
+    outputs = resolve(desired.outputs, lookup) if desired else {}
+    return {spec.name: spec.in_cluster(state.ledger.owner.name, outputs) for spec in (desired.pools if desired else [])}
+
+
+def _link(state: ClusterState, spec: PoolSpec) -> PoolLink:
+    if spec.name not in state.pools:
+        founder = not any(link.order.spec.control_plane for link in state.pools.values())
+        chain = workflow.info().first_execution_run_id
+        order = PoolOrder(serial=0, owner=state.ledger.owner, chain=chain, spec=spec, founder=founder)
+        state.pools[spec.name] = PoolLink(order=order)
+    return state.pools[spec.name]
+
+
+def _dismiss(state: ClusterState, kept: dict[str, PoolSpec], goal: Literal["remove", "delete"]) -> bool:
+    """Whether any pool is still leaving."""
+    leaving = [link for name, link in state.pools.items() if name not in kept]
+    for link in leaving:
+        if link.order.goal != goal:
+            amend(state, link, goal=goal)
+        link.awaited = "success"
+    return bool(leaving)
+
+
+def _is_through(link: PoolLink) -> bool:
+    if link.awaited == "success":
+        return link.at_rest and link.answer is not None and link.answer.complete and not link.answer.failure
+    return link.at_rest or not link.awaited
+
+
+def failure(state: ClusterState, saga: Saga) -> Condition | None:
+    own = [link for link in state.pools.values() if link.order.apply_id == saga.request.request_id]
+    answers = (link.answer for link in own if link.awaited == "success")
+    return next((answer.failure for answer in answers if answer and answer.failure), None)
+
+
+def report_blocker(rounds: Rounds) -> bool:
+    """Whether something keeps a pool that the saga waits for from going on."""
+    stuck = [link.answer for link in rounds.state.pools.values() if link.at_rest and not _is_through(link)]
+    rounds.state.conditions = [answer.blocker for answer in stuck if answer]
+    return bool(stuck)
+
+
+def go_forward(state: ClusterState, saga: Saga) -> bool:
+    """New and changed pools first, so that the pods of a pool that is removed have somewhere to go."""
+    wanted, applied = _specs(state, saga.desired), _specs(state, state.ledger.desired)
+    apply_id, adopt = saga.request.request_id, saga.request.adopt
+    for name, spec in wanted.items():
+        link = _link(state, spec)
+        if link.order.apply_id != apply_id or link.order.spec != spec:
+            resting = link.report is not None and not link.report.busy
+            link.awaited = "success" if spec != applied.get(name) else "rest" if resting else None
+            amend(state, link, spec=spec, goal="run", apply_id=apply_id, adopt=adopt)
+            saga.forward_only |= adopt  # undoing the pool would delete machines that it did not make
+    if not all(_is_through(state.pools[name]) for name in wanted):
+        return False
+    if _dismiss(state, wanted, "remove"):
+        saga.forward_only = True
+        return False
+    saga.pools_done = True
+    _release(state)
+    return True
+
+
+def go_back(state: ClusterState, saga: Saga) -> bool:
+    applied = _specs(state, state.ledger.desired)
+    for spec in applied.values():
+        link = _link(state, spec)
+        if link.order.spec != spec:
+            link.awaited = "success"
+            amend(state, link, spec=spec, goal="run", apply_id=f"{saga.request.request_id}/undo")
+    if _dismiss(state, applied, "remove" if state.ledger.desired else "delete"):
+        return False
+    # A pool that fails on the old manifest too has nothing further back to go to, and keeps trying by itself.
+    if not all(
+        _is_through(link) or (link.at_rest and link.answer and link.answer.failure) for link in state.pools.values()
+    ):
+        return False
+    _release(state)
+    return True
+
+
+def go_away(state: ClusterState) -> bool:
+    return not _dismiss(state, {}, "delete")
+
+
+def _release(state: ClusterState) -> None:
+    for link in state.pools.values():
+        link.awaited, link.order.adopt = None, False
+
+
+async def wait(rounds: Rounds) -> None:
+    """No longer than the time between checks for drift, since the saga's next plan stands in for one."""
+    await rounds.pools.send()
+    await rounds.sleep(min(rounds.policy.interval, 60), "wait for the pools")
+    if not rounds.mailbox.stirred:
+        rounds.pools.remind()

@@ -1,0 +1,91 @@
+"""Runs one plan of a pool: its steps on the saga runner, and its drains beside them."""
+
+import asyncio
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.exceptions import ActivityError
+
+from trueup.model import machine
+from trueup.model.machine import Drain, NodeOrder, PoolOrder, PoolPlan, PoolState, Stage
+from trueup.model.resource import State
+from trueup.model.status import Condition
+from trueup.workflows import calls
+from trueup.workflows.saga import Round
+
+# Machines do not wait for each other, and each takes most of a minute, so a whole pool is launched at once.
+_MOST_IN_FLIGHT = 300
+# An operation that never ends must not keep the pool from looking at its other machines.
+_LONGEST_ROUND = timedelta(minutes=25)
+
+
+@dataclass
+class Work:
+    state: PoolState
+    order: PoolOrder  # which the plan answers. The state's may be newer
+    plan: PoolPlan
+    setbacks: list[Condition] = field(default_factory=list)
+    failure: Condition | None = None
+    wrote: bool = False
+    turned: bool = False  # a machine is ready for its next stage
+    draining: bool = False  # pods are on their way out
+
+    @property
+    def tasks(self) -> list[str]:
+        nodes = [*self.plan.drains, *self.plan.dead_nodes]
+        return [*(step.id for step in self.plan.steps), *(node.name for node in nodes)]
+
+    async def run(self) -> None:
+        if not self._halted():
+            drains, dead = map(self._drain, self.plan.drains), map(self._delete_node, self.plan.dead_nodes)
+            await asyncio.gather(self._steps(), *drains, *dead)
+
+    def _interrupted(self) -> bool:
+        newest = self.state.order
+        ending = newest.goal in ("delete", "forget") and newest.goal != self.order.goal
+        return ending or newest.owner.uid != self.order.owner.uid
+
+    def _halted(self) -> bool:
+        newest, order = self.state.order, self.order
+        changed = newest is not order and (newest.paused or newest.goal != order.goal or newest.spec != order.spec)
+        return changed or self._interrupted()
+
+    async def _steps(self) -> None:
+        inventory, deadline = {record.key: record for record in self.plan.records}, workflow.now() + _LONGEST_ROUND
+        round = Round(
+            self.order.owner,
+            inventory,
+            self.plan.steps,
+            halted=lambda round: self._halted() or workflow.now() > deadline,
+            interrupted=lambda: self._interrupted() or workflow.now() > deadline,
+            most_in_flight=_MOST_IN_FLIGHT,
+        )
+        await round.run()
+        self.setbacks += round.setbacks
+        self.failure, self.wrote = round.failure, self.wrote or bool(round.done)
+        causes = {setback.resource: setback for setback in round.setbacks}
+        for each in self.state.roster.at(Stage.CREATING):
+            records = [inventory[key] for key in (each.key, *each.parts) if key in inventory]
+            if failed := next((record for record in records if record.state is State.FAILED), None):
+                each.failure, self.turned = causes[failed.id], True
+
+    async def _drain(self, node: NodeOrder) -> None:
+        try:
+            drain: Drain = await calls.start(machine.DRAIN_NODE, node, Drain, f"drain {node.name}")
+        except ActivityError as error:
+            drain = Drain(state="blocked", message=calls.setback(error)[1].message)
+        if drain.state == "done":
+            self.state.roster.machines[node.name].drained = self.turned = True
+        elif drain.state == "waiting":
+            self.draining = True
+        else:
+            message = f"pool {self.order.spec.name}: the drain of {node.name} waits: {drain.message}"
+            self.setbacks.append(Condition(reason="DrainBlocked", resource=f"node/{node.name}", message=message))
+
+    async def _delete_node(self, node: NodeOrder) -> None:
+        try:
+            await calls.start(machine.DELETE_NODE, node, type(None), f"delete node {node.name}")
+            self.wrote = True
+        except ActivityError as error:
+            self.setbacks.append(calls.setback(error)[1])

@@ -1,0 +1,170 @@
+"""The workflow that holds `cluster/<name>/pool/<pool>`. It is apart from the cluster's, so a drain delays no repair."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from pydantic import ValidationError
+from temporalio import workflow
+from temporalio.exceptions import ActivityError, ApplicationError, FailureError
+
+with workflow.unsafe.imports_passed_through():
+    from trueup.model import machine
+    from trueup.model.base import Json
+    from trueup.model.contracts import owner_id
+    from trueup.model.machine import PoolOrder, PoolPlan, PoolQuestion, PoolReport, PoolState, Roster, pool_workflow_id
+    from trueup.model.status import Condition
+    from trueup.workflows import calls, report
+    from trueup.workflows.pool.work import Work
+
+_MOST_EVENTS = 1000
+_MOST_BYTES = 2_000_000
+_FIRST_WAIT = 0.25
+_LONGEST_POLL = 15.0  # while a machine boots, a drain goes on, or a step is blocked
+_JITTER = 0.1
+
+
+@workflow.defn(name=machine.MACHINE_POOL)
+class MachinePool:
+    @workflow.init
+    def __init__(self, value: Any = None) -> None:
+        self._state: PoolState | None = None
+        with suppress(ValidationError):
+            self._state = PoolState.model_validate(value)
+        self._last_work: list[str] = []
+        self._ended = False
+
+    @property
+    def state(self) -> PoolState:
+        if self._state is None or pool_workflow_id(self._state.order) != workflow.info().workflow_id:
+            raise ApplicationError("only a cluster starts a pool. Apply a manifest that has spec.machinePools")
+        return self._state
+
+    @workflow.signal(name=machine.ORDER_SIGNAL)
+    def take(self, order: PoolOrder) -> None:
+        known = self.state.order
+        if order.serial > known.serial or order.owner.uid != known.owner.uid:
+            self.state.order, self.state.waits = order, 0
+
+    @workflow.query
+    def status(self) -> Json:
+        return self.state.report.to_json() if self.state.report else {}
+
+    @workflow.run
+    async def run(self, value: Any = None) -> None:
+        state, info = self.state, workflow.info()
+        while True:
+            order, self._ended = state.order, False
+            if order.owner.uid != state.uid:  # a new cluster of the same name, which must adopt what it wants
+                state.uid, state.roster, state.report = order.owner.uid, Roster(), None
+            await self._pass(order)
+            if self._ended and state.order is order:
+                return
+            if info.get_current_history_length() > _MOST_EVENTS or info.get_current_history_size() > _MOST_BYTES:
+                workflow.continue_as_new(state)
+
+    async def _pass(self, order: PoolOrder) -> None:
+        state = self.state
+        answered = state.report is not None and state.report.serial == order.serial
+        # No step is in flight here, and these two answers must not depend on the cloud.
+        if order.goal == "forget":
+            await self._tell(order, [], complete=True)
+            self._ended = True
+            return
+        if order.paused and not answered:
+            await self._tell(order, state.report.conditions if state.report else [], busy=True)
+
+        plan = await self._plan(order, idle=answered and not self._last_work)
+        if state.order is not order or plan is None:
+            return
+        if isinstance(plan, Condition):
+            await self._tell(order, [plan])
+            await self._wait(order, f"wait for {plan.reason}", soon=True)
+        elif plan.orphaned:
+            self._ended = True
+        else:
+            state.roster = plan.roster
+            state.events += plan.events
+            await self._carry_out(order, plan)
+
+    async def _plan(self, order: PoolOrder, *, idle: bool) -> PoolPlan | Condition | None:
+        question = PoolQuestion(order=order, roster=self.state.roster, idle=idle)
+        unwaited = workflow.ActivityCancellationType.TRY_CANCEL  # it writes nothing
+        call = calls.start(machine.PLAN_POOL, question, PoolPlan, "look at the pool", cancellation_type=unwaited)
+        await workflow.wait_condition(lambda: call.done() or self.state.order is not order)
+        if not call.done():
+            call.cancel()
+            await asyncio.gather(call, return_exceptions=True)
+            return None
+        try:
+            plan: PoolPlan = await call
+        except ActivityError as error:
+            condition = calls.setback(error)[1]
+            condition.message = f"pool {order.spec.name}: {condition.message}"
+            return condition
+        return plan
+
+    async def _carry_out(self, order: PoolOrder, plan: PoolPlan) -> None:
+        state, work = self.state, Work(self.state, order, plan)
+        fresh, self._last_work = work.tasks != self._last_work, work.tasks
+        if work.tasks and fresh:
+            state.waits = 0
+            await self._tell(order, plan.conditions, busy=True)
+            if self._ended:
+                return
+        await work.run()
+        # The same work twice running is no progress, whatever came of it, and must not be repeated at full speed.
+        if work.turned or (work.wrote and fresh) or state.order is not order:
+            return
+        busy = plan.starting or work.draining
+        await self._tell(order, plan.conditions + work.setbacks, busy=busy, complete=plan.complete, work=work)
+        state.roster.applying &= not plan.complete
+        self._ended |= plan.complete and order.goal != "run"
+        if not self._ended:
+            soon = bool(work.tasks or plan.starting or plan.awaits_kubernetes)
+            await self._wait(order, "until the next check", soon=soon)
+
+    async def _tell(
+        self,
+        order: PoolOrder,
+        conditions: list[Condition],
+        *,
+        busy: bool = False,
+        complete: bool = False,
+        work: Work | None = None,
+    ) -> None:
+        state, roster = self.state, self.state.roster
+        back_off = (roster.launching or roster.replacing) if roster.apply_id == order.apply_id else None
+        news = PoolReport(
+            pool=order.spec.name,
+            uid=order.owner.uid,
+            serial=order.serial,
+            machines=[each.status(order.spec.name) for each in roster.machines.values()],
+            conditions=conditions[:10],
+            busy=busy,
+            complete=complete,
+            failure=back_off.cause if back_off else work and work.failure,
+        )
+        if news == state.report and not state.events:
+            return
+        state.report, events, state.events = news, state.events[-10:], []
+        workflow.set_current_details(report.pool_markdown(news))
+        try:
+            cluster = workflow.get_external_workflow_handle(owner_id(order.owner.name))
+            await cluster.signal(machine.REPORT_SIGNAL, news.model_copy(update={"events": events}))
+        except FailureError:
+            self._ended = True
+
+    async def _wait(self, order: PoolOrder, summary: str, *, soon: bool) -> None:
+        state = self.state
+        seconds = order.spec.interval * workflow.random().uniform(1 - _JITTER, 1 + _JITTER)
+        if soon:
+            seconds = min(seconds, _FIRST_WAIT * 1.5 ** min(state.waits, 20), _LONGEST_POLL)
+        state.waits = state.waits + 1 if soon else 0
+        for back_off in filter(None, (state.roster.launching, state.roster.replacing)):
+            if (left := (back_off.until - workflow.now()).total_seconds()) > -_FIRST_WAIT:
+                seconds = min(seconds, max(left, 0) + _FIRST_WAIT)
+        with suppress(asyncio.TimeoutError):
+            await workflow.wait_condition(
+                lambda: state.order is not order or self._ended, timeout=seconds, timeout_summary=summary[:100]
+            )
