@@ -9,7 +9,7 @@ from trueup.clouds.protocol import Cloud, Provider, Settings
 from trueup.manifest import cluster_api
 from trueup.manifest.annotations import addressed_to_us
 from trueup.manifest.json_schema import json_schema
-from trueup.manifest.reader import Document
+from trueup.manifest.reader import MAX_BYTES, Document
 from trueup.manifest.schema import API_VERSION, MAX_RESOURCES, Manifest
 from trueup.manifest.validation import suggestion, validate
 from trueup.manifest.variables import Variables
@@ -61,6 +61,8 @@ def read(
     `assumed` stand in for settings that are absent, though never as a template's variables.
     """
     found = [document for document in cluster_api.unpacked(documents) if document.data is not None]
+    if not found and isinstance(documents[0].data, dict):
+        raise InvalidManifest([documents[0].place(Problem(("items",), "the list is empty, so it holds no cluster"))])
     chosen = cluster_api.choose(found, IMPORTED) if found else documents[0]
     others = [document for document in found if document is not chosen]
     account = {**(assumed or {}), **(settings or {})}
@@ -100,6 +102,8 @@ def _checked(document: object, settings: Settings) -> Manifest:
         raise InvalidManifest([Problem((), "a manifest is a mapping with apiVersion, kind, metadata and spec")])
     cloud = provider(document.get("kind"))
     manifest: Manifest = cloud.annotated(validate(cloud.schema, cloud.complete(document, settings)))
+    if (size := len(manifest.model_dump_json(exclude_unset=True).encode())) > MAX_BYTES:
+        raise InvalidManifest([Problem((), f"the manifest takes {size:,} bytes, and the limit is {MAX_BYTES:,}")])
     if problems := list(cloud.problems(manifest)):
         raise InvalidManifest(problems)
     if (count := len(cloud.graph(manifest, None).resources)) > MAX_RESOURCES:

@@ -20,7 +20,7 @@ from trueup.starter.display import err, plain
 from trueup.starter.files import documents_in, read_file
 from trueup.starter.many import is_directory, read_directory
 from trueup.starter.options import File, Output
-from trueup.starter.picture import Picture
+from trueup.starter.picture import Picture, ownership
 
 Cloud = Annotated[str, Parameter(name=["--cloud", "--kind"], help="azure or outscale.")]
 
@@ -39,7 +39,11 @@ def _kind(cloud: str) -> str:
 def _read(file: str, options: Output) -> tuple[Reading, Graph, list[str]]:
     options.enter()
     reading = read_file(file, os.environ, _ANY_ACCOUNT)
-    graph = provider(reading.manifest.kind).graph(reading.manifest, None)
+    cloud = provider(reading.manifest.kind)
+    graph = cloud.graph(reading.manifest, None)
+    # What must exist already is someone else's, and so gets none of the defaults.
+    if theirs := {r.key for r in graph.resources if ownership(r) == "external" and not r.given}:
+        graph = cloud.graph(reading.manifest, theirs)
     return reading, graph, [*reading.warnings, *graph.warnings]
 
 

@@ -10,7 +10,7 @@ from statistics import fmean
 from trueup.model.base import Json
 from trueup.model.resource import Resource, Traits
 
-_BOX, _ROW, _GAP, _MARGIN, _CHARACTER = 44, 58, 70, 20, 7.3  # pixels
+_BOX, _ROW, _GAP, _MARGIN, _CHARACTER = 44, 62, 70, 20, 7.3  # pixels
 _STYLE = """
 text { font: 12px ui-monospace, Menlo, Consolas, monospace; fill: #1f2328 }
 .kind { font: 11px system-ui, sans-serif; fill: #57606a }
@@ -25,7 +25,7 @@ text { font: 12px ui-monospace, Menlo, Consolas, monospace; fill: #1f2328 }
 
 def ownership(resource: Resource) -> str:
     """As far as the manifest tells. Only a plan knows whether a name is taken by someone else."""
-    return "external" if resource.given or resource.must_exist else "owned"
+    return "external" if resource.given or (resource.must_exist and not resource.adopt) else "owned"
 
 
 @dataclass
@@ -35,11 +35,13 @@ class Picture:
     kinds: Mapping[str, Traits]
 
     def frames(self) -> dict[str | None, list[Resource]]:
-        """What each resource group, or its like, holds. Under None is all that none of them does."""
+        """What each outermost container holds: a resource group, or a Net. Under None is all that none of them does."""
+        traits = {resource.key: self.kinds.get(resource.kind, Traits()) for resource in self.resources}
+        grouped = any(found.sweeps for found in traits.values())
         homes: dict[str | None, str | None] = {}
         held: dict[str | None, list[Resource]] = {}
         for resource in self.resources:
-            if self.kinds.get(resource.kind, Traits()).sweeps:
+            if traits[resource.key].sweeps if grouped else traits[resource.key].container and not resource.needs:
                 homes[resource.key] = resource.key
                 held[resource.key] = []
             else:
@@ -138,7 +140,8 @@ class _Drawing:
 
     def _wish(self, key: str, top: float) -> float:
         heights = [self._tops[user] for user in self._users[key] if user in self._tops]
-        return max(top, fmean(heights)) if heights else float("inf")
+        # On whole rows, so that the gaps between rows run straight across for long arrows to follow.
+        return top + max(0, round((fmean(heights) - top) / _ROW)) * _ROW if heights else float("inf")
 
     def svg(self) -> str:
         picture = self._picture
@@ -146,7 +149,7 @@ class _Drawing:
         width = max(self._left(max(self._widths, default=0) + 1) - _GAP + 2 * _MARGIN, 760)
         frames, boxes, top = [], [], 56.0
         for frame, held in self._frames.items():
-            bottom = self._place(held, top + (44 if frame else 0))
+            bottom = self._place(held, top + (50 if frame else 0))
             if frame:
                 frames.append(_box(by_key[frame], _MARGIN, top, width - 2 * _MARGIN, bottom - top, "frame "))
             for resource in held:
@@ -178,8 +181,18 @@ class _Drawing:
         column = self._columns[user.key]
         x1, y1 = self._left(column) + self._widths[column], self._tops[user.key] + _BOX / 2
         x2, y2 = self._left(self._columns[used.key]), self._tops[used.key] + _BOX / 2
-        path = f"M{x1:.0f} {y1:.0f}C{x1 + _GAP / 2:.0f} {y1:.0f} {x2 - _GAP / 2:.0f} {y2:.0f} {x2:.0f} {y2:.0f}"
+        path = f"M{x1:.0f} {y1:.0f}"
+        if x2 - x1 > _GAP + 1:
+            y1, start = y2 + _ROW / 2 * (1 if y1 > y2 else -1), y1
+            path += _bend(x1, start, y1) + f"H{x2 - _GAP:.0f}"
+        path += _bend(x2 - _GAP, y1, y2)
         return f'<path class="edge" d="{path}"><title>{_xml(f"{user.label} needs {used.label}")}</title></path>'
+
+
+def _bend(left: float, start: float, end: float) -> str:
+    """Across the gap between two columns, from one height to another."""
+    middle = left + _GAP / 2
+    return f"C{middle:.0f} {start:.0f} {middle:.0f} {end:.0f} {left + _GAP:.0f} {end:.0f}"
 
 
 def _box(resource: Resource, left: float, top: float, width: float, height: float, style: str = "") -> str:

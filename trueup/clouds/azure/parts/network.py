@@ -69,7 +69,9 @@ def add_subnet(build: Builder, vnet: Resource, options: Subnet) -> Placed:
         attached["natGateway"] = add_nat_gateway(build, nat, defaults.nat_gateway_name(build.cluster, options))
 
     fields = {"cidrs": cidrs, **{path: resource.ref() for path, resource in attached.items()}, **_services(options)}
-    subnet = build.add(options, found, fields, lock=vnet.key, claims=[f"{vnet.key}@{cidr}" for cidr in cidrs or []])
+    claims = [f"{vnet.key}@{cidr}" for cidr in cidrs or []]
+    must_exist = not cidrs and (vnet.must_exist or vnet.given)  # there is no range to create it with
+    subnet = build.add(options, found, fields, lock=vnet.key, claims=claims, must_exist=must_exist)
     return Placed(options.role, subnet, external, attached.get("securityGroup"), attached.get("routeTable"))
 
 
