@@ -20,7 +20,7 @@ PASSING = ("fails-before", "fails-after", "connection-drops", "operation-fails")
 FATAL = ("refused-for-good", "operation-fails-for-good")
 FAULTS = PASSING + FATAL
 KILL = "killed"  # the write is held on the wire, a process dies, and then the write lands
-SIDE_BY_SIDE = 8
+SIDE_BY_SIDE = 5
 _PATIENCE = 240  # seconds for one request; only a broken one waits this long
 
 
@@ -154,7 +154,7 @@ class Life:
         async def look():
             if self.request.done():
                 return "ended"
-            if not any(write["fault"] and write["code"] == code for write in await self._log()):
+            if not (await self._control("faults"))[-1]["fired"]:
                 return None
             status = await self.tenant.status()
             return any(code in f"{condition.reason} {condition.message}" for condition in status.conditions)

@@ -58,3 +58,21 @@ async def test_what_a_kept_subnet_uses_is_spared_long_after_the_subnet_left_the_
     left = {resource_id.rpartition("/")[2] for resource_id in await tenant.cloud()}
     assert left == {"lan", "hub", "kept", "shared", tenant.name}
     assert "securityGroup shared stays because subnet kept uses it" in [left.reason for left in status.leftovers]
+
+
+def ranges(first, second):
+    other = subnet("other", "node", f"10.0.{second}.0/24", routeTable=False, natGateway=False, securityGroup=False)
+    return {"subnets": [MASTERS | {"cidrs": [f"10.0.{first}.0/24"]}, other]}
+
+
+async def test_a_range_passes_from_one_subnet_to_another_across_a_wait_and_a_swap_is_refused(tenant):
+    await tenant.apply(**ranges(0, 1))
+    await tenant.fault("PUT", "/subnets/other", status=409, code="ScopeLocked", times=1)
+    await tenant.apply(**ranges(1, 2))
+    await tenant.clear_log()
+
+    with pytest.raises(RequestFailed, match="each wait for the other to give up a range"):
+        await tenant.apply(**ranges(2, 1))
+
+    assert await tenant.writes() == []
+    assert (await tenant.apply(**ranges(3, 1))).phase == "Ready"

@@ -33,6 +33,7 @@ class Step(Model):
     before: Fields = Field(default_factory=dict)  # what those fields held, for the undo
     after: list[str] = Field(default_factory=list)  # ids of the steps that it waits for
     needs: list[str] | None = None  # the record's `needs` once this is done
+    claims: list[str] | None = None  # and its `claims`
     covers: list[str] = Field(default_factory=list)  # keys that go with this container
     whole: bool = False  # strangers' resources may go with it too
     note: str = ""

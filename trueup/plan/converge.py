@@ -195,7 +195,9 @@ class Convergence:
             self._drifted(resource, record, ["its provisioning state, which is Failed"])
         unsettled = live.health == "busy" and old is not None and old.state is not State.READY
         if allowed or taking or mend or (unsettled and self._may_write(resource)):
+            # Until the write is done it may hold the old as well, and a plan made meanwhile must know that.
             record.needs = sorted({*record.needs, *(old.needs if old else [])})
+            record.claims = [*record.claims, *besides(old.claims if old else [], record.claims)]
             action: Any = Action.ADOPT if standing is Standing.ADOPT else Action.UPDATE
             self._write(action, resource, allowed, live, shown_as=action.value)
 
@@ -257,6 +259,8 @@ class Convergence:
         step = Step(action=action, key=resource.key, fields=dict(fields), before=undo)
         if record.needs != resource.needs:
             step.needs = resource.needs
+        if record.claims != resource.claims:
+            step.claims = resource.claims
         draft.steps.append(step)
         for path in sorted(traits.ranges & fields.keys()):
             step.fields[path] = widened(before[path] or [], fields[path])

@@ -114,6 +114,12 @@ def _order_change(draft: Draft, room: Room, early: list[Step], writes: list[Step
                 step.after += making_room[holder]
             elif holder in by_key and step.id not in reach([by_key[holder].id], after):
                 step.after.append(by_key[holder].id)
+            elif holder in by_key:
+                draft.refuse(
+                    draft.records[step.key],
+                    f"and {draft.records[holder].label} each wait for the other to give up a range or address. "
+                    "Trade them in two applies, by way of a free one",
+                )
     last = _last(writes)
     late_ids = {step.id for step in late}
     for step in late:

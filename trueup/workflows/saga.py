@@ -178,3 +178,5 @@ class Round:
             record.written = [path for path in record.written if step.fields.get(path, True) is not None]
         if step.needs is not None:
             record.needs = step.needs
+        if step.claims is not None:
+            record.claims = step.claims
