@@ -51,7 +51,11 @@ COMMANDS: dict[str, list[Callable[..., object]]] = {
 for title, commands in COMMANDS.items():
     group = Group.create_ordered(title)
     for position, command in enumerate(commands):
-        app.command(command, group=group, sort_key=position)
+        if isinstance(command, App):
+            command.group, command.sort_key = group, position
+            app.command(command)
+        else:
+            app.command(command, group=group, sort_key=position)
 
 
 def main() -> None:
