@@ -13,7 +13,7 @@ TOOL = ROOT / ".tools" / "terraform"
 LAYOUTS = ("standard", "tuned")
 # The profile, and whether the group is already there.
 _CASES = (("recorded", False), ("uniform", False), ("uniform", True))
-_STAGGER = 4  # seconds between starts. Terraform mostly sleeps, but each start takes a core for a second or two
+_STAGGER = 8  # seconds between starts. Terraform mostly sleeps, but each start takes a core for a second or two
 
 
 async def terraform() -> list[Row]:

@@ -167,7 +167,7 @@ async def running_stack(*, workers: int = 1, on_disk: bool = False) -> AsyncIter
         port = temporal.address.rpartition(":")[2]
         [*_, server] = [child for child in psutil.Process().children(recursive=True) if _serves(child, port)]
         started = [await exits.enter_async_context(_module("trueup.worker", env=env)) for _ in range(workers)]
-        client = await Client.connect(env, patience=60)
+        client = await Client.connect(env, patience=300)
         stack = Stack(cloud, env, client, await connect(env), server, [psutil.Process(each.pid) for each in started])
         # A worker imports a cloud's SDK and gets its token at first use. One that has been running has both.
         await asyncio.gather(*(client.plan(manifest("warm-up", str(uuid4()))) for _ in range(4 * workers)))
