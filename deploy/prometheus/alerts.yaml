@@ -22,7 +22,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.cluster_name }} has been {{ $labels.phase }} for an hour."
-          description: Run `trueup status {{ $labels.cluster_name }}` to see what holds it up.
+          description: Run `trueup status {{ $labels.cluster_name }}` to see what holds it up. A large pool's roll takes this long too.
       - alert: TrueupClusterLeftPaused
         expr: max by (cluster_name) (trueup_cluster_phase_since_seconds{phase="Paused"}) < time() - 86400
         labels: {severity: info}

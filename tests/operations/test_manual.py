@@ -10,7 +10,7 @@ from trueup.clouds.azure.api import errors
 
 SOURCES = [path.read_text() for path in (ROOT / "trueup").rglob("*.py") if "sim" not in path.relative_to(ROOT).parts]
 # The functions that take a reason, and its place among their arguments.
-TAKES_A_REASON = {"report": 0, "log": 0, "CloudError": 1}
+TAKES_A_REASON = {"report": 0, "log": 0, "note": 0, "condition": 0, "CloudError": 1, "__init__": 1}
 
 
 def reason_expressions(node):
@@ -20,6 +20,8 @@ def reason_expressions(node):
         yield from (keyword.value for keyword in node.keywords if keyword.arg == "reason")
     elif isinstance(node, ast.Assign) and ast.unparse(node.targets[0]).lstrip("(").startswith("reason"):
         yield node.value
+    elif isinstance(node, ast.For) and ast.unparse(node.target).startswith("(reason,"):
+        yield node.iter
 
 
 def test_every_reason_in_the_source_is_explained():

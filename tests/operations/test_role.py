@@ -8,6 +8,7 @@ import json
 
 import pytest
 
+from tests.rig.pools import pool
 from tests.rig.stack import ROOT
 from tests.rig.tenant import own_tenant
 from trueup.clouds.azure.kinds import KINDS
@@ -24,7 +25,7 @@ USED_BY = {
     "natgateways": {"subnets"},
     "publicipaddresses": {"ipConfiguration", "natGateway"},
     "virtualnetworks": {"ipConfigurations", "privateEndpoints"},
-    "loadbalancers": {"backendIPConfigurations"},
+    "loadbalancers": {"backendIPConfigurations", "networkInterfaceIPConfiguration"},
     "privateendpoints": {"networkInterfaces"},
     "networkinterfaces": {"virtualMachine", "privateEndpoint"},
     "availabilitysets": {"virtualMachines"},
@@ -95,8 +96,21 @@ async def public_cluster_repaired_changed_rolled_back_and_deleted_whole(stack):
         return await actions(tenant, [cloud])
 
 
+async def machines_in_a_region_without_zones(stack):
+    async with own_tenant(stack) as tenant:
+        control = pool(1, "cp", role="control-plane", dataDisks=[{"name": "etcd", "sizeGB": 64}])
+        await tenant.apply(location="westus", machinePools=[control])
+        cloud = await tenant.cloud()
+        await tenant.client.delete(tenant.name)
+        return await actions(tenant, [cloud])
+
+
 async def test_the_role_grants_exactly_what_life_cycles_of_every_kind_need(stack):
-    stories = (private_cluster_deleted_piece_by_piece, public_cluster_repaired_changed_rolled_back_and_deleted_whole)
+    stories = (
+        private_cluster_deleted_piece_by_piece,
+        public_cluster_repaired_changed_rolled_back_and_deleted_whole,
+        machines_in_a_region_without_zones,
+    )
     needed = set().union(*await asyncio.gather(*(story(stack) for story in stories)))
 
     granted = {action.lower() for action in ROLE["Actions"]}
