@@ -97,6 +97,7 @@ class PoolOrder(Model):
     paused: bool = False
     apply_id: str = ""
     adopt: bool = False
+    undoing: bool = False  # that apply is a rollback
     founder: bool = False  # no other pool has had control-plane machines
     requested: list[str] = Field(default_factory=list)
 

@@ -87,11 +87,14 @@ class Disruption:
         for machine in unborn[::-1][: max(surplus, 0)]:
             machine.enter(Stage.CLEANING, sheet.now)
             surplus -= 1
+        # One that is starting may turn out to be the one to go, so no other goes in its place.
+        surplus -= sum(not machine.replaces for machine in self.roster.at(Stage.STARTING))
         passed: list[Machine] = []
         candidates = self._staying()
         while surplus > 0 and candidates:
             crowd = Counter(machine.zone for machine in seats(sheet))
-            machine = min(candidates, key=lambda machine: _worth(machine, crowd))
+            undoing = sheet.order.undoing and self.roster.applying  # a rollback takes only what its saga added
+            machine = candidates[-1] if undoing else min(candidates, key=lambda machine: _worth(machine, crowd))
             candidates.remove(machine)
             reason = REQUESTED if REQUESTED in machine.reasons else SCALED_DOWN
             if self._objection(machine, reason):

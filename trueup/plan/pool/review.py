@@ -101,8 +101,7 @@ class _Review:
     def _creating(self) -> None:
         sheet, machine = self.sheet, self.machine
         keys = [key for key in (machine.key, *machine.parts) if key in sheet.census.observed]
-        if self.live and self.ours and self.live.health == "ready":
-            machine.failure = None
+        if self.live and self.ours and self.live.health == "ready" and not machine.failure:
             sheet.roster.founded = True
             self._enter(Stage.STARTING)
         elif machine.failure and machine.failure.reason in sheet.kinds.shortages:
@@ -120,6 +119,8 @@ class _Review:
         old = roster.machines.get(machine.replaces)
         if not self.ours:
             self._fail(sheet.condition("Vanished", f"{machine.name} vanished as it started"))
+        elif old and not sheet.spec.control_plane and not fits(machine, sheet.spec, sheet.template):
+            self._enter(Stage.CLEANING)  # the change that it was launched for has been taken back
         elif old and (sheet.order.paused or sheet.blind):
             return
         # Only a replacement waits for its Node. A new cluster has no Ready Node until someone adds a network plugin.

@@ -83,7 +83,7 @@ def go_forward(state: ClusterState, saga: Saga) -> bool:
         if link.order.apply_id != apply_id or link.order.spec != spec:
             resting = link.report is not None and not link.report.busy
             link.awaited = "success" if spec != applied.get(name) else "rest" if resting else None
-            amend(state, link, spec=spec, goal="run", apply_id=apply_id, adopt=adopt)
+            amend(state, link, spec=spec, goal="run", apply_id=apply_id, adopt=adopt, undoing=False)
             saga.forward_only |= adopt  # undoing the pool would delete machines that it did not make
     if not all(_is_through(state.pools[name]) for name in wanted):
         return False
@@ -101,7 +101,7 @@ def go_back(state: ClusterState, saga: Saga) -> bool:
         link = _link(state, spec)
         if link.order.spec != spec:
             link.awaited = "success"
-            amend(state, link, spec=spec, goal="run", apply_id=f"{saga.request.request_id}/undo")
+            amend(state, link, spec=spec, goal="run", apply_id=f"{saga.request.request_id}/undo", undoing=True)
     if _dismiss(state, applied, "remove" if state.ledger.desired else "delete"):
         return False
     # A pool that fails on the old manifest too has nothing further back to go to, and keeps trying by itself.

@@ -63,8 +63,11 @@ class Work:
         )
         await round.run()
         self.setbacks += round.setbacks
-        self.failure, self.wrote = round.failure, self.wrote or bool(round.done)
+        self.wrote |= bool(round.done)
         causes = {setback.resource: setback for setback in round.setbacks}
+        # A machine that is on its way out cannot be brought back, so a delete that fails is only tried again.
+        writes = [inventory[step.key] for step in self.plan.steps if not step.is_removal]
+        self.failure = next((causes[record.id] for record in writes if record.state is State.FAILED), None)
         for each in self.state.roster.at(Stage.CREATING):
             records = [inventory[key] for key in (each.key, *each.parts) if key in inventory]
             if failed := next((record for record in records if record.state is State.FAILED), None):

@@ -1,0 +1,144 @@
+"""Pools against a real kube-apiserver, etcd and disruption controller. The test plays the kubelet."""
+
+import pytest
+
+from tests.rig.kubernetes import running_kubernetes
+from tests.rig.pools import Pools, pool, reasons, states
+from tests.rig.stack import until
+
+pytestmark = pytest.mark.conformance
+PODS = "/api/v1/namespaces/default/pods"
+READY = {"conditions": [{"type": "Ready", "status": "True"}]}
+
+
+@pytest.fixture(scope="module")
+async def kubernetes(tmp_path_factory):
+    async with running_kubernetes(tmp_path_factory.mktemp("kubernetes"), ["disruption"]) as kubernetes:
+        yield kubernetes
+
+
+class Cluster(Pools):
+    def __init__(self, tenant, kubernetes):
+        super().__init__(tenant)
+        self.call = kubernetes.call
+
+    async def start(self, replicas=1, **disruption):
+        await self.apply(pool(replicas, disruption=disruption))
+        for number in range(1, replicas + 1):
+            await self.join(number)
+        assert set(states(await self.reconcile()).values()) == {"Ready"}
+
+    def manifest(self, *pools, **spec):
+        return super().manifest(*pools, kubeconfig={"env": "TRUEUP_SECRET_KUBECONFIG"}, **spec)
+
+    async def replace(self, number):
+        await self.client.replace_machine(self.name, self.machine(number), wait=False)
+
+    async def join(self, number):
+        await self.call("POST", "/api/v1/nodes", {"metadata": {"name": self.machine(number)}, "status": READY})
+
+    async def nodes(self):
+        """Whether each is cordoned, by number."""
+        found = (await self.call("GET", "/api/v1/nodes"))["items"]
+        own = [node for node in found if node["metadata"]["name"].startswith(self.name)]
+        return {int(node["metadata"]["name"].rpartition("-")[2]): "unschedulable" in node["spec"] for node in own}
+
+    async def run_pod(self, name, number, **metadata):
+        spec = {"nodeName": self.machine(number), "containers": [{"name": "main", "image": "none"}]}
+        metadata |= {"name": f"{self.name}-{name}"}
+        await self.call("POST", PODS, {"metadata": metadata, "spec": spec | {"terminationGracePeriodSeconds": 2}})
+        await self.call("PATCH", f"{PODS}/{self.name}-{name}/status", {"status": READY | {"phase": "Running"}})
+
+    async def is_stopping(self, name):
+        return "deletionTimestamp" in (await self.call("GET", f"{PODS}/{self.name}-{name}"))["metadata"]
+
+    async def finish_pod(self, name):
+        await until(lambda: self.is_stopping(name))
+        await self.call("DELETE", f"{PODS}/{self.name}-{name}?gracePeriodSeconds=0")
+
+    async def keep_available(self, labels):
+        budget = {"metadata": {"name": self.name}, "spec": {"minAvailable": 1, "selector": {"matchLabels": labels}}}
+        path = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
+        await self.call("POST", path, budget)
+
+        async def counted():
+            return (await self.call("GET", f"{path}/{self.name}"))["status"].get("currentHealthy")
+
+        await until(counted)
+
+
+@pytest.fixture
+def cluster(stack, tenant, kubernetes, monkeypatch):
+    monkeypatch.setitem(stack.settings, "TRUEUP_SECRET_KUBECONFIG", kubernetes.kubeconfig.read_text())
+    return Cluster(tenant, kubernetes)
+
+
+async def test_a_disruption_budget_holds_a_drain_and_then_releases_it(tenant, cluster):
+    await cluster.start()
+    web = {"app": cluster.name}
+    await cluster.run_pod("web-1", 1, labels=web)
+    await cluster.run_pod("batch", 1)
+    daemon_set = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "uid": "1", "controller": True}
+    await cluster.run_pod("agent", 1, ownerReferences=[daemon_set])
+    await cluster.keep_available(web)
+
+    await cluster.replace(1)
+    await cluster.reach(lambda status: states(status) == {1: "Ready", 2: "Starting"})
+    assert await cluster.nodes() == {1: False}
+    await cluster.join(2)
+    await cluster.finish_pod("batch")
+    held = await tenant.condition("DrainBlocked")
+    assert f"a PodDisruptionBudget holds default/{cluster.name}-web-1" in held.message
+    assert (await cluster.nodes(), await cluster.numbers()) == ({1: True, 2: False}, [1, 2])
+    assert not await cluster.is_stopping("web-1")
+
+    balancer = tenant.id("loadBalancers", f"{cluster.name}-public-lb")
+    await tenant.remove(balancer)
+    await cluster.reconcile()
+    assert balancer in await tenant.cloud()
+
+    await cluster.run_pod("web-2", 2, labels=web)
+    await until(lambda: cluster.is_stopping("web-1"))
+    assert await cluster.numbers() == [1, 2]
+    await cluster.finish_pod("web-1")
+    await cluster.reach(lambda status: states(status) == {2: "Ready"})
+    assert await cluster.nodes() == {2: False}
+    assert await cluster.whole(1)
+    assert not await cluster.is_stopping("agent")
+
+
+async def test_scaling_down_drains_and_do_not_disrupt_holds_only_until_the_grace_period_ends(tenant, cluster):
+    await cluster.start(2)
+    await cluster.run_pod("job", 1, annotations={"karpenter.sh/do-not-disrupt": "true"})
+
+    status = await cluster.apply(pool(1))
+    assert (states(status), reasons(status)) == ({1: "Draining", 2: "Ready"}, ["DrainBlocked"])
+    assert not await cluster.is_stopping("job")
+
+    await cluster.apply(pool(1, disruption={"terminationGracePeriod": "1s"}))
+    await cluster.reach(lambda status: states(status) == {2: "Ready"})
+    assert await cluster.is_stopping("job")
+
+
+async def test_a_replacement_whose_node_never_joins_is_removed_and_the_old_node_is_not_cordoned(tenant, cluster):
+    await cluster.start(readyTimeout="1s")
+
+    await cluster.replace(1)
+
+    await cluster.reach(lambda status: states(status) == {1: "Ready"} and reasons(status) == ["ReplacementFailed"])
+    assert await cluster.nodes() == {1: False}
+    assert await cluster.whole(1)
+
+
+async def test_a_node_that_is_not_ready_is_replaced_and_a_delete_drains_nothing(tenant, cluster):
+    await cluster.start()
+    silent = {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}
+    await cluster.call("PATCH", f"/api/v1/nodes/{cluster.machine(1)}/status", silent)
+    await cluster.join(2)
+    assert states(await cluster.reconcile()) == {1: "NotReady"}
+
+    assert states(await cluster.apply(pool(1, disruption={"unhealthyAfter": "1ms"}))) == {2: "Ready"}
+
+    await cluster.run_pod("job", 2, annotations={"trueup/do-not-disrupt": "true"})
+    await tenant.client.delete(tenant.name)
+    assert (await tenant.cloud(), await cluster.nodes()) == ({}, {2: False})

@@ -1,0 +1,191 @@
+"""A manifest reaches only the secrets that the worker allows, and their content goes nowhere but to its recipient."""
+
+import json
+import logging
+import ssl
+from base64 import b64encode
+from contextlib import asynccontextmanager
+
+import pytest
+import trustme
+from aiohttp import web
+from aiohttp.test_utils import TestServer as Server
+
+from tests.rig.kubernetes import kubeconfig
+from tests.rig.pools import pool, reasons
+from trueup.activities import secrets
+from trueup.activities.pool.activities import kubernetes
+from trueup.clouds.azure.machines.kinds import VIRTUAL_MACHINE
+from trueup.model.secret import Secret
+from trueup.starter import RequestFailed
+
+PLANTED = "planted-9f2c41d7"
+AUTHORITY = trustme.CA()
+
+
+@pytest.fixture
+def settings(tmp_path):
+    allowed, elsewhere = tmp_path / "secrets", tmp_path / "secrets-of-others"
+    (allowed / "..data").mkdir(parents=True)
+    elsewhere.mkdir()
+    (allowed / "..data" / "init").write_text("inside")
+    (allowed / "init").symlink_to("..data/init")
+    (elsewhere / "key").write_text(PLANTED)
+    (allowed / "link").symlink_to(elsewhere / "key")
+    (allowed / "door").symlink_to(elsewhere)
+    (allowed / "loop").symlink_to("loop")
+    return {"TRUEUP_SECRETS_DIR": str(allowed), "TRUEUP_SECRET_INIT": "inside", "AZURE_CLIENT_SECRET": PLANTED}
+
+
+def test_a_secret_is_read_from_inside_the_directory_or_the_prefix(settings):
+    whole_path = settings["TRUEUP_SECRETS_DIR"] + "/init"
+    for secret in (Secret(file="init"), Secret(file=whole_path), Secret(env="TRUEUP_SECRET_INIT")):
+        assert secrets.read(settings, secret) == "inside"
+    assert secrets.read({"TRUEUP_SECRETS_PREFIX": "K8S_", "K8S_INIT": "x"}, Secret(env="K8S_INIT")) == "x"
+
+
+@pytest.mark.parametrize(
+    ("secret", "changes", "why"),
+    [
+        ({"file": "../secrets-of-others/key"}, {}, "is outside"),
+        ({"file": "../secrets-of-others/absent"}, {}, "is outside"),
+        ({"file": "link"}, {}, "is outside"),
+        ({"file": "door/key"}, {}, "is outside"),
+        ({"file": "door/../secrets-of-others/key"}, {}, "is outside"),
+        ({"file": "loop"}, {}, "cannot be read|is not a file"),
+        ({"file": "..data"}, {}, "is not a file"),
+        ({"file": "init"}, {"TRUEUP_SECRETS_DIR": ""}, "set TRUEUP_SECRETS_DIR"),
+        ({"env": "AZURE_CLIENT_SECRET"}, {}, "those start with TRUEUP_SECRET_"),
+        ({"env": "AZURE_CLIENT_SECRET"}, {"TRUEUP_SECRETS_PREFIX": ""}, "those start with TRUEUP_SECRET_"),
+        ({"env": "TRUEUP_SECRET_INIT"}, {"TRUEUP_SECRETS_PREFIX": "K8S_"}, "those start with K8S_"),
+        ({"env": "TRUEUP_SECRET_ABSENT"}, {}, "is not set"),
+        ({"env": "TRUEUP_SECRET_INIT"}, {"TRUEUP_SECRET_INIT": " \n"}, "is empty"),
+        ({"env": "TRUEUP_SECRET_INIT"}, {"TRUEUP_SECRET_INIT": "x" * 70_000}, "over the limit"),
+    ],
+)
+def test_any_other_is_refused(settings, secret, changes, why):
+    with pytest.raises(secrets.UnusableSecret, match=why):
+        secrets.read(settings | changes, Secret(**secret))
+
+
+def test_a_whole_path_outside_the_directory_is_refused(settings, tmp_path):
+    with pytest.raises(secrets.UnusableSecret, match="is outside"):
+        secrets.read(settings, Secret(file=str(tmp_path / "secrets-of-others" / "key")))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_cloud_init_is_filled_in_and_sent_the_same_however_it_was_saved(tmp_path, encoding):
+    (tmp_path / "init").write_bytes("#cloud-config\r\nx: é ${TRUEUP_MACHINE} ${HOME} $1\r\n".encode(encoding))
+    field = Secret(file="init", variables={"TRUEUP_MACHINE": r"m\1"}).as_field()
+
+    fields = secrets.Sealed({"TRUEUP_SECRETS_DIR": str(tmp_path)}, {"cloudInit": field}).opened()
+
+    sent = VIRTUAL_MACHINE.changed({}, fields)["properties"]["osProfile"]["customData"]
+    assert sent == b64encode("#cloud-config\nx: é m\\1 ${HOME} $1\n".encode()).decode()
+
+
+@pytest.mark.parametrize(
+    "user",
+    [
+        lambda mark: {
+            "exec": {"apiVersion": "client.authentication.k8s.io/v1beta1", "command": "touch", "args": [mark]}
+        },
+        lambda mark: {"auth-provider": {"name": "gcp", "config": {"cmd-path": "touch", "cmd-args": mark}}},
+        lambda mark: {"tokenFile": mark},
+        lambda mark: {"client-certificate": mark, "client-key": mark},
+    ],
+)
+async def test_a_kubeconfig_cannot_make_the_worker_run_a_program_or_read_a_file(tmp_path, user):
+    async with api_server() as (server, tokens):
+        settings = {"TRUEUP_SECRET_KUBE": kubeconfig(server, AUTHORITY, **user(str(tmp_path / "ran")))}
+        with pytest.raises(secrets.UnusableSecret, match="which trueup does not take"):
+            async with kubernetes(settings, Secret(env="TRUEUP_SECRET_KUBE")) as api:
+                await api.nodes()
+    assert (list(tmp_path.iterdir()), tokens) == ([], [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"users: [{{token: {PLANTED}",
+        f"a: {PLANTED}\na: {PLANTED}",
+        f"!!python/object/apply:print [{PLANTED}]",
+        kubeconfig("http://127.0.0.1", AUTHORITY, token=PLANTED),
+        kubeconfig("https://127.0.0.1", AUTHORITY, **{"client-certificate-data": PLANTED, "client-key-data": PLANTED}),
+    ],
+)
+async def test_a_broken_kubeconfig_is_refused_without_being_quoted(text, capsys):
+    with pytest.raises(secrets.UnusableSecret) as refusal:
+        async with kubernetes({"TRUEUP_SECRET_KUBE": text}, Secret(env="TRUEUP_SECRET_KUBE")):
+            pass
+    assert PLANTED not in str(refusal.value) + capsys.readouterr().out
+
+
+async def test_a_secret_that_cannot_be_used_is_refused_by_name_before_any_write(tenant, pools, secrets_dir):
+    (secrets_dir / "typo").write_text("${TRUEUP_API_ENDPIONT}")
+    missing, typo = pool(cloudInit={"file": "absent"}), pool(name="b", cloudInit={"file": "typo"})
+
+    with pytest.raises(RequestFailed) as refusal:
+        await pools.apply(missing, typo, kubeconfig={"env": "AZURE_CLIENT_SECRET"})
+
+    assert "cloudInit of pool nodes: the file absent is not a file" in str(refusal.value)
+    assert "Did you mean TRUEUP_API_ENDPOINT?" in str(refusal.value)
+    assert "spec.kubeconfig: the environment variable AZURE_CLIENT_SECRET is not one" in str(refusal.value)
+    assert not await tenant.writes()
+
+
+@asynccontextmanager
+async def api_server():
+    """It turns every caller away, and repeats their token."""
+    tokens = []
+
+    async def refuse(request):
+        tokens.append(request.headers.get("Authorization"))
+        return web.json_response({"kind": "Status", "code": 401, "message": f"not {tokens[-1]}"}, status=401)
+
+    app, context = web.Application(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    app.router.add_route("*", "/{path:.*}", refuse)
+    AUTHORITY.issue_cert("127.0.0.1").configure_cert(context)
+    server = Server(app, host="127.0.0.1")
+    await server.start_server(ssl=context)
+    try:
+        yield f"https://127.0.0.1:{server.port}", tokens
+    finally:
+        await server.close()
+
+
+async def recorded(temporal, workflow_id):
+    """The bytes of every run of a chain."""
+    run_id, found = None, b""
+    while run_id != "":
+        events = (await temporal.get_workflow_handle(workflow_id, run_id=run_id).fetch_history()).events
+        found += b"".join(event.SerializeToString() for event in events)
+        run_id = events[0].workflow_execution_started_event_attributes.continued_execution_run_id
+    return found
+
+
+async def test_planted_secrets_reach_no_history_log_or_status_even_when_they_are_echoed(
+    stack, tenant, pools, secrets_dir, monkeypatch, caplog
+):
+    caplog.set_level(logging.DEBUG)
+    init = f"#cloud-config\njoin-token: {PLANTED}\n"
+    encoded = b64encode(init.encode()).decode()
+    (secrets_dir / "init").write_text(init)
+    async with api_server() as (server, tokens):
+        monkeypatch.setitem(stack.settings, "TRUEUP_SECRET_KUBE", kubeconfig(server, AUTHORITY, token=PLANTED))
+        spec = {"kubeconfig": {"env": "TRUEUP_SECRET_KUBE"}}
+        preview = await tenant.client.plan(pools.manifest(pool(1, cloudInit={"file": "init"}), **spec))
+        first = await pools.apply(pool(1, cloudInit={"file": "init"}), **spec)
+        echo = {"status": 400, "code": "InvalidParameter", "message": f"bad data {encoded} in {init}"}
+        await tenant.fault("PUT", "/virtualMachines/", **echo)
+        with pytest.raises(RequestFailed, match=r"bad data \*\*\*") as failed:
+            await pools.apply(pool(2, cloudInit={"file": "init"}), **spec)
+
+    assert set(tokens) == {f"Bearer {PLANTED}"}
+    assert reasons(first) == ["KubernetesRefused"]
+    shown = [preview, first, failed.value.status, *await tenant.client.events(tenant.name)]
+    histories = [await recorded(stack.temporal, each.id) for each in (tenant.workflow, pools.workflow())]
+    assert all(b"TRUEUP_SECRET_KUBE" in history for history in histories)
+    everything = json.dumps([each.to_json() for each in shown]) + str(histories) + caplog.text
+    assert PLANTED not in everything
+    assert encoded not in everything
