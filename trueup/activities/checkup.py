@@ -10,6 +10,7 @@ from trueup.clouds.protocol import Settings
 from trueup.clouds.registry import PROVIDERS, Connections, provider
 from trueup.model import contracts
 from trueup.model.checkup import Checkup, Diagnosis, Finding
+from trueup.model.errors import CloudError
 
 _MOST_ACCOUNTS = 20
 
@@ -25,11 +26,18 @@ class CheckupActivities:
         async with beating():
             for kind in PROVIDERS:
                 accounts, limits = self._accounts(kind, checkup.accounts.get(kind, []))
-                findings += limits + await self.clouds[kind].examine(accounts[:_MOST_ACCOUNTS])
+                findings += limits + await self._examine(kind, accounts[:_MOST_ACCOUNTS])
         if not findings:
             message, remedy = "the worker's settings name no account", "Run `trueup doctor -f FILE` with a manifest"
             findings.append(Finding(check="Cloud credentials", state="warning", message=message, remedy=remedy))
         return Diagnosis(version=version("trueup"), findings=findings)
+
+    async def _examine(self, kind: str, accounts: list[str]) -> list[Finding]:
+        try:
+            cloud = self.clouds[kind]
+        except CloudError as error:
+            return [Finding(check="Worker settings", state="failed", message=str(error))]
+        return await cloud.examine(accounts)
 
     def _accounts(self, kind: str, asked: list[str]) -> tuple[list[str], list[Finding]]:
         """Those to examine, and what the allow-list has to say."""

@@ -139,6 +139,7 @@ class Spec(Section):
     deletion_protection: bool = False
     """Refuse to delete the cluster until a manifest without this has been applied."""
     reconcile: Reconcile = Field(default_factory=Reconcile)
+    """How often the cloud is checked, and what is done about drift."""
 
 
 class Metadata(Section):

@@ -2,11 +2,13 @@
 
 from tests.promises.stories.azure_connected import CONNECTED
 from tests.promises.stories.azure_core import BORROWED, HARSH_TENANT, OWN, TAKEN_OVER
+from tests.promises.stories.azure_networks import SPOKE
 
 STORIES = [
     OWN,
     BORROWED,
     TAKEN_OVER,
+    SPOKE,
     HARSH_TENANT,
     CONNECTED,
 ]

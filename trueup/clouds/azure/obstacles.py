@@ -16,6 +16,7 @@ def obstacles(
 ) -> Iterator[str]:
     owned = [r for r in resources if r.key in records and records[r.key].owned]
     ours = {record.id.lower() for record in records.values() if record.owned and record.state is not State.KEPT}
+    parts = {part.lower() for live in observed.values() if live.id.lower() in ours for part in live.parts}
     home = next(resource for resource in resources if resource.kind == "vnet")  # any other is a peer, in any region
     for resource in resources:
         if (live := observed.get(resource.key)) and (resource.kind != "vnet" or resource is home):
@@ -28,7 +29,7 @@ def obstacles(
         if resource.kind == "natGateway":
             yield from _addresses_elsewhere(resource, resources, observed, ours)
         if resource.kind == "subnet" and resource.key in observed:
-            yield from _shared_move(resource, observed[resource.key], ours)
+            yield from _shared_move(resource, observed[resource.key], ours | parts)
     wanted = {resource.key for resource in resources}
     for key, record in records.items():
         if record.kind == "loadBalancer" and key not in wanted and record.state is State.PENDING:
