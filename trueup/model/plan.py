@@ -32,6 +32,7 @@ class Step(Model):
     fields: Fields = Field(default_factory=dict)
     before: Fields = Field(default_factory=dict)  # what those fields held, for the undo
     after: list[str] = Field(default_factory=list)  # ids of the steps that it waits for
+    late: bool = False  # also waits for every step that is not late, which listing would make quadratic
     needs: list[str] | None = None  # the record's `needs` once this is done
     claims: list[str] | None = None  # and its `claims`
     covers: list[str] = Field(default_factory=list)  # keys that go with this container

@@ -120,11 +120,11 @@ def _order_change(draft: Draft, room: Room, early: list[Step], writes: list[Step
                     f"and {draft.records[holder].label} each wait for the other to give up a range or address. "
                     "Trade them in two applies, by way of a free one",
                 )
-    last = _last(writes)
     late_ids = {step.id for step in late}
+    for step in early:  # its direct users are early too, and to wait for a late one would be to wait for itself
+        step.after = [other for other in step.after if other not in late_ids]
     for step in late:
-        if late_ids.isdisjoint(step.after):
-            step.after += last
+        step.late = True
     _order_trims(draft)
 
 
@@ -138,7 +138,7 @@ def _order_trims(draft: Draft) -> None:
     last = _last([step for step in draft.steps if step.action is not Action.TRIM])
     trims = [step for step in draft.steps if step.action is Action.TRIM]
     for step in trims:
-        step.after = last
+        step.after, step.late = last, True
     wait_for(trims, trims, needs_of(draft.records.values()))
 
 

@@ -57,10 +57,12 @@ class Round:
             for earlier in dict.fromkeys(step.after):
                 followers[earlier].append(step)
         ready = [step for step in self.steps if not step.after]
+        before_late = sum(not step.late for step in self.steps)
         running: list[tuple[Step, asyncio.Task[bool]]] = []
         told = False
         while True:
-            ready = [step for step in ready if not self._launch(step, running)]
+            too_soon = len(self.done) < before_late
+            ready = [step for step in ready if (step.late and too_soon) or not self._launch(step, running)]
             if not running:
                 return
             self.moved()
