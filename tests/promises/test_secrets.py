@@ -1,5 +1,6 @@
 """Promise 8: planted secrets reach no history, log or status, not even when something goes wrong with them."""
 
+import base64
 import logging
 import re
 from contextlib import asynccontextmanager, suppress
@@ -8,6 +9,8 @@ from uuid import uuid4
 import pytest
 from temporalio.client import WorkflowFailureError
 
+from tests.rig.outscale import own_account
+from tests.rig.pools import Pools, pool
 from tests.rig.stack import PATIENCE
 from trueup import worker
 from trueup.model.errors import TrueupError
@@ -31,18 +34,21 @@ class Onlooker:
             self.said.append(f"{error} {error.__cause__}")
         with suppress(TrueupError):
             self.said += [repr(await ask(self.tenant.name)) for ask in (self.client.status, self.client.events)]
-            description = (await self.tenant.workflow.describe()).raw_description
-            self.said.append(description.SerializeToString().decode("latin-1"))  # with pending activities' heartbeats
-            self._runs.append(description.workflow_execution_info.execution.run_id)
+            await self.inspect(self.tenant.workflow)
+
+    async def inspect(self, workflow):
+        description = await workflow.describe()
+        self.said.append(description.raw_description.SerializeToString().decode("latin-1"))  # heartbeats included
+        self._runs.append((workflow.id, description.run_id))
 
     async def everything(self):
         histories, temporal = {}, self.tenant.stack.temporal
         while self._runs:
-            if (run := self._runs.pop()) and run not in histories:
-                history = await temporal.get_workflow_handle(self.tenant.workflow.id, run_id=run).fetch_history()
+            if (run := self._runs.pop())[1] and run not in histories:
+                history = await temporal.get_workflow_handle(run[0], run_id=run[1]).fetch_history()
                 histories[run] = b"".join(event.SerializeToString() for event in history.events)
                 start = history.events[0].workflow_execution_started_event_attributes
-                self._runs.append(start.continued_execution_run_id)
+                self._runs.append((run[0], start.continued_execution_run_id))
         return {
             "history": b"".join(histories.values()),
             "log": self.caplog.text.encode(),
@@ -105,3 +111,29 @@ async def test_a_secret_pasted_into_a_manifest_is_refused_before_it_is_sent(tena
 
     assert b"clientSecret" in places["status"]
     assert_absent(secret.encode(), places)
+
+
+async def test_an_outscale_life_shows_no_secret_key(stack, caplog):
+    async with own_account(stack) as account, watched(account, caplog) as onlooker:
+        await account.fault("CreateNet", when="drop", times=1)
+        await account.deny("CreateSubnet")
+        await onlooker.hear(onlooker.client.apply(account.manifest()))
+        places = await onlooker.everything()
+
+    assert b"10014" in places["history"]
+    assert_absent(re.escape(stack.settings["OSC_SECRET_KEY"].encode()), places)
+    assert_absent(rb"Signature=", places)
+
+
+async def test_a_machines_bootstrap_data_is_shown_neither_plain_nor_encoded(tenant, caplog):
+    secret, pools = f"#cloud-config\ntoken: planted-{uuid4()}\n", Pools(tenant)
+
+    async with watched(tenant, caplog, TRUEUP_SECRET_JOIN=secret) as onlooker:
+        await tenant.fault("PUT", "/virtualMachines/", when="drop", times=2)
+        await onlooker.hear(onlooker.client.apply(pools.manifest(pool(1, cloudInit={"env": "TRUEUP_SECRET_JOIN"}))))
+        await onlooker.inspect(pools.workflow())
+        places = await onlooker.everything()
+
+    assert len(await pools.vms()) == 1
+    assert b"TRUEUP_SECRET_JOIN" in places["history"]
+    assert_absent(b"planted-|" + re.escape(base64.b64encode(secret.encode())[:48]), places)

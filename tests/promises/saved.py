@@ -1,0 +1,199 @@
+"""What each release leaves behind for later ones to honour: its histories, and its defaults.
+
+`python -m tests.promises.saved record` writes this release's. Never rewrite those of a release that has shipped.
+`python -m tests.promises.saved replay` replays every release's histories.
+"""
+
+import asyncio
+import gzip
+import json
+import logging
+import pkgutil
+import shutil
+import sys
+import tomllib
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+from temporalio.client import WorkflowFailureError, WorkflowHistory
+from temporalio.worker import Replayer
+
+from tests.promises.stories import STORIES
+from tests.rig.pools import OTHER_SIZE, Pools, pool
+from tests.rig.stack import ROOT, running_stack
+from tests.rig.tenant import own_tenant
+from trueup import clouds, model
+from trueup.clouds.registry import PROVIDERS, parse, provider
+from trueup.connection import DATA_CONVERTER, task_queue
+from trueup.manifest.schema import Section
+from trueup.model.base import Model
+from trueup.starter import RequestFailed
+from trueup.worker import sandbox
+from trueup.workflows.cluster import WORKFLOWS
+
+RELEASES = Path(__file__).parent / "releases"
+MANIFESTS = Path(__file__).parent / "manifests"
+_POLICY = {"interval", "on_failure", "deletion_protection"}
+_CLOUDS = [module.split(".")[2] for module in PROVIDERS.values()]
+
+
+def histories():
+    return {
+        f"{path.parent.name}/{path.name}": json.loads(gzip.decompress(path.read_bytes()))
+        for path in sorted(RELEASES.glob("*/*.json.gz"))
+    }
+
+
+async def replay(documents):
+    replayer = Replayer(workflows=WORKFLOWS, data_converter=DATA_CONVERTER, workflow_runner=sandbox())
+
+    async def each():
+        for document in documents:
+            yield WorkflowHistory.from_json(document["workflowId"], document["history"])
+
+    await replayer.replay_workflows(each())
+
+
+def graphs():
+    """The resources that each pinned manifest asks for, with every default filled in."""
+    found = {}
+    for path in sorted(MANIFESTS.glob("*.json")):
+        manifest = parse(json.loads(path.read_text()))
+        graph = provider(manifest.kind).graph(manifest, set())
+        kept = {"id", "name", "fields", "on_delete", "drift", "given"}
+        resources = {r.key: r.model_dump(mode="json", include=kept) for r in graph.resources}
+        found[path.name] = {"policy": manifest.policy().model_dump(include=_POLICY), "resources": resources}
+    return found
+
+
+def defaults():
+    """Of every field of a manifest, and of a payload too: history leaves out a field that holds its default."""
+    for package in (model, clouds):
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            import_module(module.name)
+    found, classes = {}, [Model, Section]
+    while classes:
+        each = classes.pop()
+        classes += each.__subclasses__()
+        area = each.__module__.replace(".clouds", "").split(".")[1]
+        for name, field in each.model_fields.items():
+            if not field.is_required() and area in ("model", "manifest", *_CLOUDS):
+                value = field.get_default(call_default_factory=True)
+                value = {} if field.default_factory and isinstance(value, BaseModel) else value
+                found[f"{area}.{each.__name__}.{field.alias or name}"] = to_jsonable_python(value)
+    return found
+
+
+async def _live(stack, story):
+    async with story.ground.tenant(stack) as tenant:
+        if story.setting:
+            await story.setting(tenant)
+        for stage in story.stages:
+            if stage.before:
+                await stage.before(tenant)
+            with suppress(RequestFailed):
+                await stage.request(tenant)
+            await tenant.clear_faults()
+    return tenant.name
+
+
+async def _handle_every_request(stack):
+    """What no story does: hand-offs, a plan, a wait, a pause, an interruption, a cancellation, and a forget."""
+    async with own_tenant(stack) as tenant:
+        name, client, manifest = tenant.name, tenant.client, tenant.manifest(reconcile={"interval": "1s"})
+
+        async def start(kind, value):
+            options = {"id": f"{kind}-{name}", "task_queue": task_queue(stack.settings)}
+            with suppress(WorkflowFailureError):
+                await stack.temporal.execute_workflow(kind, value, **options)
+
+        await start("CheckWorker", {})
+        await client.plan(manifest)
+        await tenant.fault("PUT", "/natGateways/", when="hold", times=1)
+        await client.apply(manifest, wait=False)
+        await tenant.held()
+        await tenant.workflow.cancel()
+        await client.wait(name, "RollingBack")
+        await tenant.release()
+        await client.wait(name, "Failed")
+
+        await start("CreateCluster", manifest)
+        await asyncio.sleep(2.5)  # a few quiet passes
+        await client.pause(name, duration="1h")
+        await client.reconcile(name)
+        await tenant.workflow.signal("resume")
+        await start("ReconcileCluster", {"name": name})
+        await client.forget(name)
+
+        await client.apply(manifest, adopt=True)
+        await tenant.fault("PATCH|PUT", status=409, code="ScopeLocked")
+        await client.apply(tenant.manifest(tags={"a": "b"}), wait=False)
+        await tenant.condition("ScopeLocked")
+        await tenant.clear_faults()
+        await tenant.fault("PUT", "/natGateways/", when="stall", times=1)
+        gateway = {"role": "node", "natGateway": {"idleTimeoutMinutes": 10}}
+        await client.apply(tenant.manifest(subnets=[gateway]), wait=False)
+        await tenant.held()
+        await client.delete(name, wait=False)
+        await tenant.release()
+        await start("DeleteCluster", {"name": name})
+    return name
+
+
+async def _run_a_pool(stack):
+    async with own_tenant(stack) as tenant:
+        pools = Pools(tenant)
+        await pools.apply(pool(2))
+        await tenant.remove(pools.id(1))
+        await pools.reconcile()
+        await tenant.client.apply(pools.manifest(pool(1, vmSize=OTHER_SIZE)), allow_destroy=True)
+        await tenant.client.delete(tenant.name)
+    return tenant.name
+
+
+def _unsigned(value):
+    """Without what names the machine that made it."""
+    if isinstance(value, list):
+        return [_unsigned(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if value.get("kind") == "TASK_QUEUE_KIND_STICKY":
+        return value | {"name": "sticky"}
+    return {name: _unsigned(item) for name, item in value.items() if name not in ("identity", "stackTrace")}
+
+
+async def record():
+    folder = RELEASES / tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    with TemporaryDirectory() as directory:
+        async with running_stack(Path(directory)) as stack:
+            names = {await _live(stack, story): story.name for story in STORIES if story.saved}
+            names[await _handle_every_request(stack)] = "requests"
+            names[await _run_a_pool(stack)] = "pool"
+            await asyncio.sleep(2)  # Temporal's listing lags
+            runs = sorted([run async for run in stack.temporal.list_workflows()], key=lambda run: run.start_time)
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True)
+            for number, run in enumerate(runs):
+                history = await stack.temporal.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()
+                document = {"workflowId": run.id, "history": _unsigned(history.to_json_dict())}
+                story = next(story for name, story in names.items() if name in run.id)
+                path = folder / f"{number:02}-{story}-{run.workflow_type}.json.gz"
+                path.write_bytes(gzip.compress(json.dumps(document).encode(), mtime=0))
+    pinned = {"defaults": defaults(), "graphs": graphs()}
+    (folder / "defaults.json").write_text(json.dumps(pinned, indent=1, sort_keys=True) + "\n")
+    print(f"saved {len(runs)} histories and {len(pinned['defaults'])} defaults in {folder.relative_to(ROOT)}")
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] == ["record"]:
+        logging.disable(logging.WARNING)  # the failures are meant
+        asyncio.run(record())
+    elif sys.argv[1:] == ["replay"]:
+        asyncio.run(replay((saved := histories()).values()))
+        print(f"replayed {len(saved)} histories")
+    else:
+        sys.exit(__doc__)
