@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.outscale.test_life_cycle import NODES, PUBLIC
-from tests.rig.outscale import BASTION, tags
+from tests.rig.outscale import BASTION, unmarked
 from trueup.starter import RequestFailed
 
 NO_GROUPS = dict.fromkeys(("worker", "node", "controlPlane"), False)
@@ -14,16 +14,6 @@ ONE_SUBNET = {
     "apiServer": {"loadBalancer": False},
     "securityGroups": NO_GROUPS,
 }
-
-
-async def unmarked(account):
-    """Apart from keypairs, and what comes with a Net."""
-    return {
-        resource_id
-        for resource_id, body in (await account.cloud()).items()
-        if not (tags(body) or "KeypairId" in body or body.get("SecurityGroupName") == "default")
-        and not any(link["Main"] for link in body.get("LinkRouteTables", []))
-    }
 
 
 async def test_a_kind_with_a_handle_is_never_made_twice(account):

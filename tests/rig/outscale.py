@@ -24,6 +24,16 @@ def action(call):
     return call["path"].rpartition("/")[2]
 
 
+async def unmarked(account):
+    """Apart from keypairs, and what comes with a Net."""
+    return {
+        resource_id
+        for resource_id, body in (await account.cloud()).items()
+        if not (tags(body) or "KeypairId" in body or body.get("SecurityGroupName") == "default")
+        and not any(link["Main"] for link in body.get("LinkRouteTables", []))
+    }
+
+
 class Account:
     def __init__(self, stack):
         self.stack, self.client = stack, stack.client
@@ -132,7 +142,7 @@ class Account:
         image = (await self.call("ReadImages"))["Images"][0]["ImageId"]
         return await self.make("Vms", ImageId=image, SubnetId=subnet_id, **parameters)
 
-    async def their_network(self):
+    async def their_network(self, appliances=True):
         """A Net with one of each kind, built by hand. Returns their ids."""
         ids = {"net": await self.make("Net", IpRange="10.0.0.0/16"), "ip": await self.make("PublicIp")}
         net = {"NetId": ids["net"]}
@@ -144,6 +154,8 @@ class Account:
         way_out = {"DestinationIpRange": "0.0.0.0/0", "GatewayId": ids["gateway"]}
         await self.call("CreateRoute", RouteTableId=ids["table"], **way_out)
         await self.call("LinkRouteTable", RouteTableId=ids["table"], SubnetId=ids["public"])
+        if not appliances:
+            return ids
         ids["nat"] = await self.make("NatService", SubnetId=ids["public"], PublicIpId=ids["ip"])
         ids["group"] = await self.make("SecurityGroup", SecurityGroupName="theirs", Description="theirs", **net)
         listener = {"LoadBalancerPort": 6443, "LoadBalancerProtocol": "TCP", "BackendPort": 6443}

@@ -1,0 +1,93 @@
+"""Outscale, as the crash matrix and the generated lives see it: the simulator's documents and log."""
+
+import json
+import re
+from dataclasses import replace
+
+from tests.promises.azure import tidy
+from tests.rig.outscale import action, own_account, tags, unmarked
+
+# These move when something is put back as it was, or with the timing of a tombstone.
+_VOLATILE = {"SecurityGroupRuleId", "LinkRouteTableId", "LinkPublicIpId", "AvailableIpsCount", "PrivateIp"}
+_BY_CHANCE = {"Nics", "CreationDate", "BlockDeviceMappings", "PrivateDnsName", "KeypairFingerprint"}
+_REMOVALS = {
+    "vpc": ("DeleteNet", "NetId"),
+    "igw": ("DeleteInternetService", "InternetServiceId"),
+    "rtb": ("DeleteRouteTable", "RouteTableId"),
+    "eipalloc": ("DeletePublicIp", "PublicIpId"),
+}
+
+
+def _without(value, members):
+    if isinstance(value, dict):
+        return {name: _without(item, members) for name, item in value.items() if name not in members}
+    if isinstance(value, list):
+        return sorted((_without(item, members) for item in value), key=lambda item: json.dumps(item, sort_keys=True))
+    return value
+
+
+async def clear_orphans(account, earlier, status):
+    """Does what status asks of its user. Every duplicate must be listed, and be of a kind that has no handle."""
+    orphans = await unmarked(account) - earlier
+    listed = {leftover.id for leftover in status.leftovers if leftover.reason.startswith("possible orphan")}
+    assert orphans == listed, f"made by a lost call: {orphans}, and reported: {listed}"
+    for orphan in orphans:
+        call, member = _REMOVALS[orphan.partition("-")[0]]
+        await account.call(call, **{member: orphan})
+    await account.at_rest()
+
+
+def tidied(stage):
+    """A stage that ends with its possible orphans reported and cleared, which is the limit of the promise here."""
+
+    async def request(account):
+        earlier = await unmarked(account)
+        status = await stage.request(account)
+        await clear_orphans(account, earlier, status)
+        return status
+
+    return replace(stage, request=request)
+
+
+class OutscaleGround:
+    tenant = staticmethod(own_account)
+
+    def __init__(self):
+        self.faults = {
+            "fails-before": {"when": "before", "status": 503, "times": 1},
+            "fails-after": {"when": "after", "status": 504, "times": 1},
+            "connection-drops": {"when": "drop", "times": 1},
+            "refused-for-good": {"when": "before", "status": 400, "code": "4045"},
+        }
+
+    def scope(self, account):
+        return account.region
+
+    def target(self, account, call):
+        """The log does not say which resource, so a case is the nth call of an action."""
+        return action(call)
+
+    async def arm(self, account, method, target, **fault):
+        await account.fault(target, **fault)
+
+    def picture(self, cloud):
+        return tidy(_without(cloud, _VOLATILE))
+
+    def anonymous(self, account, picture):
+        text = json.dumps(_without(list(picture.values()), _BY_CHANCE))
+        for resource_id, body in picture.items():
+            if name := tags(body).get("trueup-name"):
+                text = text.replace(f'"{resource_id}"', f'"{name}"')
+                text = text.replace(f'"{body.get("PublicIp", "none")}/32"', f'"address of {name}"')
+        text = re.sub(r"\b([a-z]+)-[0-9a-f]{8,32}\b", r"\1-ID", text.replace(account.name, "NAME"))
+        text = re.sub(r"198\.1[89]\.\d+\.\d+", "ADDRESS", text)
+        text = re.sub(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\.\d{9}\.", "CHANCE", text)
+        return _without(json.loads(text), ())
+
+    def trespasses(self, theirs, writes, cloud):
+        """Linking something of ours to theirs shows in their body, and is what they were given for."""
+        links = {"LinkRouteTables", "NatServiceId", "VmId", "NicId", "NicAccountId", "NetId", "State"} | _VOLATILE
+        return [key for key, body in theirs.items() if _without(cloud.get(key), links) != _without(body, links)]
+
+
+OUTSCALE = OutscaleGround()
