@@ -159,12 +159,12 @@ class Life:
 
     async def drift(self):
         account = self.account
-        (table, body), subnet = await account.named("public-routes"), (await account.named("public"))[0]
+        (table, body), (subnet, marked) = await account.named("public-routes"), await account.named("public")
         acts = {
             "DeleteNatService": {"NatServiceId": (await account.named("public-nat"))[0]},
             "DeleteRoute": {"RouteTableId": table, "DestinationIpRange": "0.0.0.0/0"},
             "UnlinkRouteTable": {"LinkRouteTableId": body["LinkRouteTables"][0]["LinkRouteTableId"]},
-            "DeleteTags": {"ResourceIds": [subnet], "Tags": [{"Key": "trueup-uid"}, {"Key": "trueup-name"}]},
+            "DeleteTags": {"ResourceIds": [subnet], "Tags": [tag for tag in marked["Tags"] if "trueup" in tag["Key"]]},
             "DeleteLoadBalancerListeners": {
                 "LoadBalancerName": f"{account.name}-k8s",
                 "LoadBalancerPorts": [self.design["port"]],

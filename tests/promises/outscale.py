@@ -4,7 +4,6 @@ import json
 import re
 from dataclasses import replace
 
-from tests.promises.azure import tidy
 from tests.rig.outscale import action, own_account, tags, unmarked
 
 # These move when something is put back as it was, or with the timing of a tombstone.
@@ -71,7 +70,7 @@ class OutscaleGround:
         await account.fault(target, **fault)
 
     def picture(self, cloud):
-        return tidy(_without(cloud, _VOLATILE))
+        return _without(cloud, _VOLATILE)
 
     def anonymous(self, account, picture):
         text = json.dumps(_without(list(picture.values()), _BY_CHANCE))

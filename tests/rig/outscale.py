@@ -17,7 +17,7 @@ _NOT_YET = ("6003", "6031", "9085", "9095")
 
 
 def tags(body):
-    return {tag["Key"]: tag["Value"] for tag in body["Tags"]}
+    return {tag["Key"]: tag["Value"] for tag in body.get("Tags", [])}
 
 
 def action(call):

@@ -74,7 +74,6 @@ class Api:
         except (ClientError, OSError) as error:
             message = f"no answer to {action} from {self.endpoint(region)}: {str(error) or 'it timed out'}"
             metrics.cloud_call("outscale", action, 0, "Unreachable")
-            metrics.cloud_call("outscale", action, 0, "Unreachable")
             unsent = isinstance(error, ClientConnectorError)
             raise CloudError(Severity.TRANSIENT, "Unreachable", message, void=unsent) from None
         with suppress(ValueError):  # a gateway's error page is not JSON

@@ -18,7 +18,7 @@ from trueup.model.base import Json
 from trueup.model.checkup import Finding
 from trueup.model.errors import CloudError, Severity
 from trueup.model.fields import Fields
-from trueup.model.resource import Doubt, Handle, Observed, Occupant, Owner, Record, Resource, State
+from trueup.model.resource import Doubt, Handle, Observed, Occupant, Owner, Record, State
 from trueup.plan.diff import listed
 
 _IN_A_STEP = (State.CREATING, State.UPDATING, State.DELETING)
@@ -40,12 +40,13 @@ class Outscale:
     async def observe(self, owner: Owner, handles: Sequence[Handle], *, direct: bool = True) -> dict[str, Observed]:
         reading = Reading(self._api, owner)
         found = await reading.observe(handles)
-        # These cost reads, so they are fetched only for the plans that look at them: a removal's, and an apply's.
-        for handle in (handle for handle in handles if handle.key in found):
-            kind, live = KINDS[handle.kind], found[handle.key]
-            if isinstance(handle, Record) and handle.state not in _IN_A_STEP:
-                live.users = await survey.users(reading, kind, live.body)
-            elif isinstance(handle, Resource) and kind is NET and direct:
+        for handle in handles:
+            kind, live = KINDS[handle.kind], found.get(handle.key)
+            # The rest costs reads, and neither an idle check nor a step looks at it.
+            if live is None or not direct or (isinstance(handle, Record) and handle.state in _IN_A_STEP):
+                continue
+            live.users = await survey.users(reading, kind, live.body)
+            if kind is NET:
                 live.body["Subnets"] = await reading.existing(SUBNET, {"NetIds": [live.id]})
         return found
 
