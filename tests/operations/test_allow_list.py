@@ -5,6 +5,7 @@ from uuid import uuid4
 import pytest
 
 from tests.operations.rig import apart
+from tests.rig.pools import pool
 from tests.rig.tenant import own_tenant
 from trueup import worker
 from trueup.clouds.azure.subscriptions import SUBSCRIPTIONS
@@ -12,6 +13,7 @@ from trueup.starter import Refused, RequestFailed
 
 HOME, OTHER = str(uuid4()), str(uuid4())
 THEIRS = f"/subscriptions/{OTHER}/resourceGroups/lan/providers/Microsoft.Network"
+IDENTITY = THEIRS.replace("Network", "ManagedIdentity/userAssignedIdentities/nodes")
 OWN_RANGES = {"vnet": {"cidrs": ["10.0.0.0/16"]}, "subnets": [{"role": "cluster", "cidrs": ["10.0.0.0/24"]}]}
 
 
@@ -27,8 +29,11 @@ async def fenced(stack):
     [
         {"subscriptionId": OTHER},
         {"subscriptionId": HOME, **OWN_RANGES, "peerings": [{"vnet": {"resourceId": f"{THEIRS}/virtualNetworks/hub"}}]},
+        {"subscriptionId": HOME, "apiServer": {"publicIP": {"resourceId": f"{THEIRS}/publicIPAddresses/api"}}},
+        {"subscriptionId": HOME, "privateEndpoints": [{"target": f"{THEIRS}/privateLinkServices/db"}]},
+        {"subscriptionId": HOME, "machinePools": [pool(identity=IDENTITY)]},
     ],
-    ids=["its own", "a peering"],
+    ids=["its own", "a peering", "a resourceId", "an endpoint's target", "a pool's identity"],
 )
 async def test_a_manifest_that_names_another_subscription_causes_no_call(fenced, spec):
     async with own_tenant(fenced) as tenant:
@@ -39,6 +44,7 @@ async def test_a_manifest_that_names_another_subscription_causes_no_call(fenced,
         with pytest.raises(RequestFailed, match=OTHER):
             await tenant.client.delete(tenant.manifest(**spec), adopt=True)
     assert await fenced.control("GET", "requests", scope=OTHER) == []
+    assert await fenced.control("GET", "requests", scope=HOME) == []
 
 
 async def test_a_cluster_whose_subscription_leaves_the_list_waits_and_is_not_touched(stack):

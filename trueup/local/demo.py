@@ -66,6 +66,7 @@ async def run_demo(file: str | None, keep: bool) -> None:
         temporal = await stack.enter_async_context(embedded(ui_port=8243 if keep else None))
         shared = temporal_settings(temporal) | simulator.env | {"TRUEUP_TASK_QUEUE": "trueup"}
         settings = own_settings(shared)
+        settings.pop("TRUEUP_AZURE_SUBSCRIPTIONS", None)  # it was meant for the real cloud
         await stack.enter_async_context(worker.running(settings))
         trust = ssl.create_default_context(cafile=settings["SSL_CERT_FILE"])
         controls = ClientSession(simulator.url, connector=TCPConnector(ssl=trust), raise_for_status=True)
