@@ -30,7 +30,7 @@ from trueup.model.state import Ledger
 from trueup.model.status import Condition, Phase, Status
 
 _UNANSWERED = (RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED, RPCStatusCode.FAILED_PRECONDITION)
-_RESEND = (CLOSING, "AcceptedUpdateCompletedWorkflow")
+_RESEND = (CLOSING, "AcceptedUpdateCompletedWorkflow", "UnprocessedUpdate")
 
 
 @dataclass
