@@ -76,3 +76,13 @@ async def test_a_range_passes_from_one_subnet_to_another_across_a_wait_and_a_swa
 
     assert await tenant.writes() == []
     assert (await tenant.apply(**ranges(3, 1))).phase == "Ready"
+
+
+async def test_an_ip_that_someone_else_uses_is_refused_before_the_first_write(tenant):
+    ip, nat = await tenant.their_ip(), tenant.id("natGateways", "theirs", "lan")
+    await tenant.put(nat, {"publicIpAddresses": [{"id": ip}]}, sku={"name": "Standard"})
+
+    with pytest.raises(RequestFailed, match=f"which is in use by {nat}"):
+        await tenant.apply(apiServer={"publicIP": {"resourceId": ip}})
+
+    assert await tenant.writes() == []

@@ -63,6 +63,7 @@ def plan_apply(draft: Draft, resources: list[Resource], occupants: Occupants, *,
     shown = len(draft.changes)
     writes = Convergence(draft, "apply", found, adopt, resuming, replaced, room.detached).run(resources)
     draft.changes = draft.changes[shown:] + draft.changes[:shown]
+    _refuse_what_others_hold(draft, [wanted[step.key] for step in writes if step.action is not Action.RELEASE])
 
     early = [Step(action=Action.DELETE, key=key) for key in replaced]
     early += [Step(action=Action.DETACH, key=key, fields=dict.fromkeys(paths)) for key, paths in room.detached.items()]
@@ -82,6 +83,15 @@ def _refuse_robbing(draft: Draft, wanted: Mapping[str, Resource], room: Room, ke
         users = {user.lower() for user in draft.observed[key].users}
         for user in (record for record in staying if record.id.lower() in users):
             draft.refuse(wanted[key], f"would have to be replaced, but is used by {user.label}, which stays as it is")
+
+
+def _refuse_what_others_hold(draft: Draft, written: list[Resource]) -> None:
+    """A claim may be a whole resource, such as an address, and then the cloud says who has it."""
+    ours = {r.id.lower() for r in draft.records.values() if r.owned and r.state is not State.KEPT}
+    for resource in written:
+        for claimed in (draft.observed[key] for key in resource.claims if key in draft.observed):
+            if others := [user for user in claimed.users if user.lower() not in ours]:
+                draft.refuse(resource, f"needs {claimed.id}, which is in use by {listed(others)}. Choose a free one")
 
 
 def _needing_replacement(
