@@ -8,7 +8,7 @@ import pytest
 
 from tests.promises import matrix
 from tests.promises.stories import STORIES
-from tests.promises.stories.azure_core import SPOKE
+from tests.promises.stories.azure_core import SMALLEST
 from tests.rig.stack import PATIENCE, child, until, worker_process
 from trueup.connection import connect
 from trueup.local.temporal import find_cli, free_port, is_serving, server_command
@@ -50,7 +50,7 @@ async def mortal(stack, database, victims):
 
 
 async def test_a_create_whose_worker_and_server_are_killed_ends_ready_and_still_owns_its_subnet(stack, tmp_path):
-    expected = await matrix.undisturbed(stack, SPOKE)
+    expected = await matrix.undisturbed(stack, SMALLEST)
     cases = [
         case
         for case in expected.cases(matrix.KILL)
@@ -58,7 +58,7 @@ async def test_a_create_whose_worker_and_server_are_killed_ends_ready_and_still_
     ]
 
     async with mortal(stack, tmp_path / "temporal.db", ("worker", "server")) as (own, crash):
-        struck = await matrix.run_with_kills(own, SPOKE, cases, expected, crash)
+        struck = await matrix.run_with_kills(own, SMALLEST, cases, expected, crash)
 
     assert len(struck) == 2
     assert expected.endings["create"].status["resources"]["subnet owned Ready 0"] == 1

@@ -115,7 +115,7 @@ def _spoke(tenant):
     return {"vnet": {"name": "hub", "resourceGroup": "lan"}, "subnets": [only]}
 
 
-SPOKE = Story("spoke", AZURE, [applying("create", _spoke), deleting()], lambda tenant: tenant.their_vnet())
+SMALLEST = Story("smallest", AZURE, [applying("create", _spoke), deleting()], lambda tenant: tenant.their_vnet())
 
 
 async def _harsh(tenant):
