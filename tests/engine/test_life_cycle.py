@@ -211,3 +211,15 @@ async def test_list_shows_running_clusters(tenant):
         return [status.phase for status in await tenant.client.list() if status.name == tenant.name]
 
     assert await until(listed) == ["Ready"]
+
+
+async def test_allowed_sources_may_hold_the_clusters_own_ranges_and_egress(tenant):
+    sources = ["0.0.0.0/1", "10.0.0.0/8", "128.0.0.0/1"]
+    manifest = tenant.manifest(apiServer={"allowedSources": sources}, sshSources=["192.0.2.0/24", "192.0.2.7"])
+
+    await tenant.client.apply(manifest)
+
+    rules = tenant.id("networkSecurityGroups", f"{tenant.name}-controlplane-nsg") + "/securityRules"
+    api, ssh = [(await tenant.get(f"{rules}/{name}"))["properties"] for name in ("allow_apiserver", "allow_ssh")]
+    assert (api["sourceAddressPrefixes"], ssh["sourceAddressPrefix"]) == (["0.0.0.0/1", "128.0.0.0/1"], "192.0.2.0/24")
+    assert (await tenant.client.plan(manifest)).changes == []

@@ -47,6 +47,7 @@ CASES = {
         "allow_apiserver has priority 2201 too",
     ),
     "priority out of range": (rules("{name: a, priority: 99}"), 12, f"{RULES}[0].priority", "or equal to 100"),
+    "two families": (rules("{name: a, priority: 300, sources: [10.0.0.0/8, fd00::/8]}"), 12, f"{RULES}[0]", "for each"),
     "repeated rule": (rules("{name: a, priority: 300}", "{name: A, priority: 301}"), 13, f"{RULES}[1].name", "too"),
     "no port": (
         rules("{name: a, priority: 300, destinationPorts: [70000]}"),

@@ -1,6 +1,7 @@
 """Compares only what the manifest sets: names and ids without case, lists without order."""
 
 from collections.abc import Iterable
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Any
 
 from trueup.model.fields import Fields, is_tag, leaves, target
@@ -10,11 +11,26 @@ _UNSET: tuple[Any, ...] = (None, [], "")
 UNKNOWN = "(known after apply)"
 
 
+def outermost(items: list[Any]) -> list[Any]:
+    """Addresses and ranges without those that another of them holds. Any other list is returned as it is."""
+    try:
+        networks = {ip_network(str(item), strict=False): item for item in items}
+    except ValueError:
+        return items
+    kept: list[IPv4Network | IPv6Network] = []
+    for network in sorted(
+        networks, key=lambda network: (network.version, int(network.network_address), network.prefixlen)
+    ):
+        if not (kept and kept[-1].overlaps(network)):
+            kept.append(network)
+    return [networks[network] for network in kept]
+
+
 def _canonical(value: Any) -> Any:
     if isinstance(value, str):
         return value.lower()
     if isinstance(value, list):
-        return sorted({repr(_canonical(item)) for item in value})
+        return sorted({repr(_canonical(item)) for item in (outermost(value) if len(value) > 1 else value)})
     if isinstance(value, dict):
         return sorted((name, _canonical(item)) for name, item in value.items())
     return value

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from graphlib import TopologicalSorter
-from ipaddress import ip_network
 
 from trueup.model.plan import Step
 from trueup.model.resource import Handle
+from trueup.plan.diff import outermost
 
 Edges = Mapping[str, Iterable[str]]
 
@@ -56,9 +56,4 @@ def longest_chain_first(steps: list[Step]) -> list[Step]:
 
 def widened(old: list[str], new: list[str]) -> list[str]:
     """Ranges that hold both the old and the new, none inside another."""
-    networks = {ip_network(cidr) for cidr in [*old, *new]}
-    return sorted(
-        str(network)
-        for network in networks
-        if not any(other.prefixlen < network.prefixlen and other.overlaps(network) for other in networks)
-    )
+    return outermost([*old, *new])

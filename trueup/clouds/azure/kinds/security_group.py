@@ -1,4 +1,16 @@
+from typing import Any
+
 from trueup.clouds.azure.kind import At, Entries, Kind, Links, OneOrMany
+from trueup.model.base import Json
+from trueup.plan.diff import outermost
+
+
+class Prefixes(OneOrMany):
+    """Azure refuses a rule in which one range holds another, and an egress address is known only at the write."""
+
+    def put(self, body: Json, value: Any) -> None:
+        super().put(body, outermost(value or []))
+
 
 RULES = Entries(
     "properties.securityRules",
@@ -7,9 +19,9 @@ RULES = Entries(
         "direction": At("properties.direction"),
         "action": At("properties.access"),
         "protocol": At("properties.protocol"),
-        "sources": OneOrMany("properties.sourceAddressPrefix", "properties.sourceAddressPrefixes"),
+        "sources": Prefixes("properties.sourceAddressPrefix", "properties.sourceAddressPrefixes"),
         "sourcePorts": OneOrMany("properties.sourcePortRange", "properties.sourcePortRanges"),
-        "destinations": OneOrMany("properties.destinationAddressPrefix", "properties.destinationAddressPrefixes"),
+        "destinations": Prefixes("properties.destinationAddressPrefix", "properties.destinationAddressPrefixes"),
         "destinationPorts": OneOrMany("properties.destinationPortRange", "properties.destinationPortRanges"),
         # Never in a manifest. Azure refuses them beside an address, so a repair has to clear them.
         "sourceGroups": At("properties.sourceApplicationSecurityGroups"),

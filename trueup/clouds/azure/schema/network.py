@@ -57,6 +57,13 @@ class Rule(Section):
     description: Annotated[Text, Field(max_length=140)] | None = None
     """Shown in the portal."""
 
+    @model_validator(mode="after")
+    def _one_family(self) -> Self:
+        addresses = [text for text in (*self.sources, *self.destinations) if ":" in text or text[0].isdigit()]
+        if len({":" in text for text in addresses}) > 1:
+            raise ValueError("mixes IPv4 and IPv6, which Azure refuses. Use a rule for each")
+        return self
+
 
 class SecurityGroup(Grouped, Switchable):
     KIND = SECURITY_GROUP
