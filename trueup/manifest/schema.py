@@ -140,6 +140,7 @@ class Spec(Section):
     """Refuse to delete the cluster until a manifest without this has been applied."""
     reconcile: Reconcile = Field(default_factory=Reconcile)
     """How often the cloud is checked, and what is done about drift."""
+    """How often the cloud is checked, and what is done about drift."""
 
 
 class Metadata(Section):
@@ -148,12 +149,15 @@ class Metadata(Section):
     labels: dict[str, Text] = Field(default_factory=dict)
     """For your own tools; trueup does not read them."""
     annotations: dict[str, Text] = Field(default_factory=dict)
+    """For your own tools too."""
 
 
 class Manifest(Section):
     api_version: Literal["trueup/v1"]
+    """No default changes within a version."""
     kind: str
     metadata: Metadata
+    """Which cluster this is."""
     spec: Spec
 
     def scope(self) -> dict[str, str]:
@@ -184,7 +188,7 @@ def reading_order(field: str) -> int:
 
 
 def _in_full(section: Section) -> Json:
-    fields = {}
+    fields, given = {}, getattr(section, "resource_id", None)  # what is someone else's gets no defaults
     for name, field in sorted(type(section).model_fields.items(), key=lambda item: reading_order(item[0])):
         value = getattr(section, name)
         if isinstance(value, Section):
@@ -192,7 +196,7 @@ def _in_full(section: Section) -> Json:
         elif isinstance(value, list):
             value = [_in_full(item) if isinstance(item, Section) else item for item in value]
         empty = value is None or (value in ([], {}) and field.default_factory is not None)
-        if not empty and name != "enabled":
+        if not empty and name != "enabled" and (not given or name in section.model_fields_set):
             fields[field.alias or name] = value
     return fields
 

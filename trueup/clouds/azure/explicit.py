@@ -121,7 +121,7 @@ class _Writer:
         for peering in self._spec.peerings:
             other = str(defaults.other_vnet_id(self._cluster, peering.vnet))
             _named(peering, self._between(peering.KIND.name, vnet.id, other))
-            _named(peering.reverse, self._between(peering.KIND.name, other, vnet.id))
+            peering.reverse = _named(peering.reverse, self._between(peering.KIND.name, other, vnet.id))
             for name in {"drift", "on_delete", "adopt"} - peering.reverse.model_fields_set:
                 setattr(peering.reverse, name, getattr(peering, name))
 
@@ -130,7 +130,7 @@ class _Writer:
             return
         options = self._spec.private_dns = _named(self._spec.private_dns or PrivateDns(), zone)
         inside = [r for r in self._graph.resources if r.id.lower().startswith(zone.id.lower() + "/")]
-        _named(options.record, next(r for r in inside if r.kind == options.record.KIND.name))
+        options.record = _named(options.record, next(r for r in inside if r.kind == options.record.KIND.name))
         # A zone in another group may be someone else's, and then gets no default links.
         if options.links is None and not (options.resource_id or options.resource_group):
             peers = [p.vnet for p in self._spec.peerings if p.reverse.enabled and not p.reverse.resource_id]

@@ -1,0 +1,28 @@
+import re
+
+import pytest
+
+from scripts.manifest_reference import PAGE, page
+from trueup.clouds.registry import PROVIDERS, schema_of
+
+
+def test_the_reference_is_current():
+    assert PAGE.read_text("utf-8") == page(), "run: .venv/bin/python -m scripts.manifest_reference"
+
+
+def test_every_link_within_it_has_a_heading():
+    headings = {title.lower().replace(" ", "-") for title in re.findall(r"(?m)^#+ (.*)", page())}
+
+    assert set(re.findall(r"\]\(#(.*?)\)", page())) <= headings
+
+
+@pytest.mark.parametrize("kind", PROVIDERS)
+def test_every_field_has_a_description(kind):
+    schema = schema_of(kind)
+    mappings = {kind: schema, **schema["$defs"]}
+
+    fields = {
+        f"{owner}.{name}": field for owner, found in mappings.items() for name, field in found["properties"].items()
+    }
+
+    assert [name for name, field in fields.items() if not field.get("description")] == []
