@@ -44,6 +44,9 @@ def plan_apply(draft: Draft, resources: list[Resource], occupants: Occupants, *,
     found = standings(draft, resources, applying=True, adopt=adopt)
     leaving = [key for key in draft.inventory if key not in wanted]
     released = [key for key in wanted if found[key] is Standing.RELEASE]
+    remade = _needing_replacement(draft, resources, found, resuming)
+    # What is made again elsewhere does not keep the container that it is in now.
+    occupants = {key: [o for o in inside if o.handle.key not in remade] for key, inside in occupants.items()}
     removals = Removal(draft, occupants, released=[key for key in released if key in draft.records]).run(leaving)
     # What is not ours is forgotten once it has left the manifest, unless a later removal must spare what it uses.
     users = {user.lower() for key in wanted if key in draft.observed for user in draft.observed[key].users}
@@ -52,7 +55,7 @@ def plan_apply(draft: Draft, resources: list[Resource], occupants: Occupants, *,
             del draft.records[key]
 
     deleted = {step.key for step in removals if step.action is Action.DELETE}
-    room = make_room(draft, wanted, _needing_replacement(draft, resources, found, resuming), deleted)
+    room = make_room(draft, wanted, remade, deleted)
     replaced = sorted(room.early & wanted.keys())
     for key in replaced:
         if wanted[key].on_delete == "keep":
