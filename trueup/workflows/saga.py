@@ -18,6 +18,7 @@ from trueup.model.status import Condition
 from trueup.workflows import calls
 
 MOST_IN_FLIGHT = 20
+_MOST_SHOWINGS = 50  # roughly, in one round: each costs as much as the inventory is long, also on replay
 _MOST_DOUBTS = 2  # in one step; after that the round backs off
 
 _ACTIVITIES = {
@@ -59,13 +60,15 @@ class Round:
         ready = [step for step in self.steps if not step.after]
         before_late = sum(not step.late for step in self.steps)
         running: list[tuple[Step, asyncio.Task[bool]]] = []
-        told = False
+        told, show_at = False, 0
         while True:
             too_soon = len(self.done) < before_late
             ready = [step for step in ready if (step.late and too_soon) or not self._launch(step, running)]
             if not running:
                 return
-            self.moved()
+            if len(self.done) >= show_at:
+                self.moved()
+                show_at = len(self.done) + len(self.steps) // _MOST_SHOWINGS
             await workflow.wait_condition(
                 lambda: any(task.done() for _, task in running) or (self.interrupted() and not told)  # noqa: B023
             )
