@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from uuid import uuid4
 
 import pytest
@@ -100,7 +101,7 @@ async def built_by_capz(tenant, label):
 
 def without_tags(value):
     if isinstance(value, dict):
-        return {key: without_tags(item) for key, item in value.items() if key not in ("tags", "etag")}
+        return {key: without_tags(item) for key, item in value.items() if key not in ("tags", "metadata", "etag")}
     return [without_tags(item) for item in value] if isinstance(value, list) else value
 
 
@@ -213,3 +214,34 @@ async def test_a_shell_takes_every_output_as_text(tmp_path):
 
     assert done.out == f"{sly}|1|2|x y|"
     assert list(tmp_path.iterdir()) == []
+
+
+async def test_a_private_peered_cluster_with_capzs_marks_is_adopted_without_a_change_to_its_network(tenant):
+    await tenant.their_vnet("hub", "172.16.0.0/16")
+    network = {
+        "apiServerLB": {"type": "Internal", "frontendIPs": [{"name": "api", "privateIP": "10.0.0.50"}]},
+        "nodeOutboundLB": {},
+        "vnet": {"peerings": [{"remoteVnetName": "hub", "resourceGroup": "lan"}]},
+    }
+    bastion = {"azureBastion": {"sku": "Standard", "enableTunneling": True}}
+    manifest = azure_cluster(tenant.name, tenant.subscription, networkSpec=network, bastionSpec=bastion)
+    theirs = (await tenant.cloud()).keys()
+    await tenant.client.apply(manifest)
+    await tenant.client.forget(tenant.name)
+    for resource_id, body in (await tenant.cloud()).items():
+        if "trueup-uid" in (body.get("tags") or {}):
+            await tenant.set_tags(resource_id, {owner_tag(tenant.name): "owned"}, "Replace")
+        elif "/A/" in resource_id:
+            await tenant.edit(resource_id, lambda record: record["properties"].pop("metadata"))
+    before = await tenant.cloud()
+    await tenant.clear_log()
+
+    status = await tenant.client.apply(manifest, adopt=True)
+
+    assert [resource.name for resource in status.resources if resource.ownership == "external"] == ["hub"]
+    # A record has metadata in place of tags.
+    assert [call for call in await tenant.writes() if not re.search("/tags/default$|/A/apiserver$", call["path"])] == []
+    assert without_tags(await tenant.cloud()) == without_tags(before)
+    assert (await tenant.client.plan(manifest)).changes == []
+    await tenant.client.delete(tenant.name)
+    assert (await tenant.cloud()).keys() == theirs
