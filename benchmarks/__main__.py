@@ -22,7 +22,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from benchmarks import burst, fleet, one_cluster, peer
+from benchmarks import burst, fleet, one_cluster, peer, pool
 from benchmarks.rows import Row, figure
 from benchmarks.stack import ROOT
 
@@ -50,7 +50,8 @@ STAGES: list[dict[str, Benchmark]] = [
         "outscale": partial(_script, "outscale"),
     },
     {"failover": burst.failover},
-    {"burst": burst.burst, "pool": partial(_script, "pool")},
+    {"burst": burst.burst},
+    {"pool": pool.pool},
     {"fleet": fleet.fleet},
 ]
 _SIZED = ("failover", "burst", "fleet")

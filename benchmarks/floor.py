@@ -83,6 +83,12 @@ class Floor:
         seconds = {r.key: self._seen_after(r.kind, "delete") for r in self._resources if r.kind != GROUP}
         return _longest_path(seconds, reverse({r.key: r.needs for r in self._resources}), self._subnets)
 
+    def pool(self, machines: int) -> float:
+        """Each machine is an interface, then a VM, then the tags of its disk. Reads are taken to be free."""
+        capacity, refill = rate_limits.ARM["writes"]
+        boot = self._seen_after("networkInterface", "create") + self._seen_after("virtualMachine", "create")
+        return float(max(boot + max(2 * machines - capacity, 0) / refill, (3 * machines - capacity) / refill))
+
     def burst(self, clusters: int) -> float:
         """Until the limits on writes have let the last one through. Reads and operations are taken to be free."""
         capacity, refill = rate_limits.ARM["writes"]

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tests.pools.bench import Bench, spec_of
@@ -25,7 +25,7 @@ def name(number):
     return f"c-nodes-{number}"
 
 
-@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@settings(max_examples=60, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 @given(
     replicas=st.integers(1, 8),
     nodes=st.sampled_from(["1", "2", "3", "10%", "34%", "100%"]),

@@ -30,6 +30,14 @@ from trueup.starter.client import Client, RequestFailed
 from trueup.starter.files import load
 
 _HEALING = 20  # seconds that the loop is given to notice
+_POOL = {
+    "name": "nodes",
+    "role": "node",
+    "replicas": 3,
+    "vmSize": "Standard_D2s_v5",
+    "sshPublicKey": "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA",
+    "disruption": {"budgets": [{"nodes": 1}]},
+}
 
 
 def _manifest(name: str, subscription: str, third_octet: int) -> Json:
@@ -122,6 +130,7 @@ class Demo:
         manifest = _manifest("prod", subscription, 0)
         before, status = await self._create(manifest)
         await self._heal(status)
+        await self._roll_pool(manifest)
         await self._roll_back(_manifest("staging", subscription, 2))
         await self._delete(manifest, before)
 
@@ -169,6 +178,28 @@ class Demo:
             status, intact, resource_id
         )
         self.confirm(bool(repairs) and healed, f"the loop put it back: {repairs[0].message if repairs else 'in time'}")
+
+    async def _roll_pool(self, manifest: Json) -> None:
+        self.chapter("Add three machines. Azure then publishes a new image, and they are replaced one at a time")
+        old = await self.client.apply(manifest | {"spec": manifest["spec"] | {"machinePools": [_POOL]}})
+        await self.writes()
+        image = {"publisher": "Canonical", "offer": "ubuntu-24_04-lts", "sku": "server", "version": "24.04.209901010"}
+        await self.control("POST", f"subscriptions/{manifest['spec']['subscriptionId']}/images", image)
+        status, names = old, {machine.name for machine in old.machines}
+        for _ in range(_HEALING * 30):
+            status = await self.client.status(old.name)
+            if status.phase is Phase.READY and names.isdisjoint(machine.name for machine in status.machines):
+                break
+            await asyncio.sleep(0.1)
+        for event in await self.client.events(old.name):
+            if event.reason == "Replacing":
+                display.out.print(display.plain(f"  {event.message}"))
+        cloud = {resource_id.lower(): body for resource_id, body in (await self.cloud()).items()}
+        images = [cloud[m.id.lower()]["properties"]["storageProfile"]["imageReference"] for m in status.machines]
+        self.confirm([each["exactVersion"] for each in images] == [image["version"]] * 3, "all 3 run the new image")
+        calls = [call for call in await self.writes() if "/virtualMachines/" in call["path"] and call["status"] < 300]
+        in_turn = [call["method"] for call in calls] == ["PUT", "DELETE"] * 3
+        self.confirm(in_turn, "there were never fewer than 3 machines, nor more than the budget's 4")
 
     async def _roll_back(self, manifest: Json) -> None:
         self.chapter("A second cluster in the same VNet fails midway, and rolls back")

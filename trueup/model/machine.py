@@ -80,6 +80,7 @@ class Roster(Model):
     replacing: BackOff | None = None
     written: list[str] = Field(default_factory=list)  # tags and entries that are ours to remove
     apply_id: str = ""
+    asked: str = ""
     applying: bool = False  # the pool has not been at rest since that apply
 
     def at(self, *stages: Stage) -> list[Machine]:
@@ -100,6 +101,7 @@ class PoolOrder(Model):
     undoing: bool = False  # that apply is a rollback
     founder: bool = False  # no other pool has had control-plane machines
     requested: list[str] = Field(default_factory=list)
+    asked: str = ""  # the id of the last request to replace a machine
 
 
 def pool_workflow_id(order: PoolOrder) -> str:

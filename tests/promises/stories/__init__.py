@@ -3,6 +3,7 @@
 from tests.promises.stories.azure_connected import CONNECTED
 from tests.promises.stories.azure_core import BORROWED, HARSH_TENANT, OWN, TAKEN_OVER
 from tests.promises.stories.azure_networks import SPOKE
+from tests.promises.stories.azure_pool import POOL
 
 STORIES = [
     OWN,
@@ -11,4 +12,5 @@ STORIES = [
     SPOKE,
     HARSH_TENANT,
     CONNECTED,
+    POOL,
 ]

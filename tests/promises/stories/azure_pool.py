@@ -7,7 +7,7 @@ from tests.promises.azure import AzureGround, quota_for, tidy
 from tests.promises.story import Story, applying, deleting, repairing, rolling_back
 from tests.rig.pools import BARE, OTHER_SIZE, Pools, pool
 
-_BY_CHANCE = "timecreated|macaddress|privateipaddress"
+_BY_CHANCE = "timecreated|macaddress|privateipaddress|trueup-template"  # the hash covers the subnet's id
 
 
 class PoolGround(AzureGround):

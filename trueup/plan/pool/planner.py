@@ -13,10 +13,14 @@ from trueup.plan.pool.steps import Steps
 
 
 def take_order(order: PoolOrder, roster: Roster) -> None:
-    """Each apply gives what had failed a fresh start."""
+    """An apply, or a request to replace a machine, gives what had failed a fresh start."""
     if order.apply_id != roster.apply_id:
         roster.apply_id, roster.applying = order.apply_id, True
         roster.launching, roster.replacing, roster.shortages = None, None, {}
+        for machine in roster.at(Stage.CREATING):
+            machine.stage = Stage.CLEANING if machine.failure else machine.stage  # that failure is not this apply's
+    if order.asked != roster.asked:
+        roster.asked, roster.replacing = order.asked, None
 
 
 def doubtful(order: PoolOrder, roster: Roster, listing: Mapping[str, Observed]) -> list[str]:

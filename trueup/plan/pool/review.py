@@ -177,8 +177,6 @@ class _Review:
             DRIFTED: not fits(machine, sheet.spec, sheet.template),
             EXPIRED: rules.expire_after is not None and sheet.has_passed(rules.expire_after, machine.born),
         }
-        if holds[REQUESTED] and REQUESTED not in machine.reasons:
-            sheet.roster.replacing = None  # someone who asks has reason to think that it will work now
         # Expiry dates from the machine's own age, so that the oldest goes first.
         began = {EXPIRED: machine.born + timedelta(seconds=rules.expire_after or 0)} | machine.reasons
         machine.reasons = {reason: began.get(reason, sheet.now) for reason, true in holds.items() if true}

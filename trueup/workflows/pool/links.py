@@ -73,7 +73,8 @@ class Links:
             self.mailbox.end(request_id, "failed", str(error))
             return
         present = [each.name for each in link.report.machines] if link.report else []
-        amend(self.state, link, requested=[other for other in present if other in (*link.order.requested, name)])
+        requested = [other for other in present if other in (*link.order.requested, name)]
+        amend(self.state, link, requested=requested, asked=request_id)
         link.requests.append(request_id)
         self._hand_over([request_id])
 

@@ -53,7 +53,7 @@ def _spec(cluster: AzureCluster, graph: Graph, pool: MachinePool) -> PoolSpec:
         rules=pool.rules(),
         interval=cluster.policy().interval,
         drift=cluster.spec.reconcile.drift,
-        stated=pool.stated() | {"subnet": subnet},
+        stated=pool.stated() | {"subnet": subnet} | ({"kubeconfig": str(kubeconfig.secret())} if kubeconfig else {}),
     )
 
 
