@@ -17,7 +17,7 @@ test: install
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 soak: install
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m soak --timeout 1800
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m soak --timeout 1800
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 
 from tests.rig.stack import running_stack
@@ -15,3 +17,14 @@ async def stack(tmp_path_factory):
 async def tenant(stack):
     async with own_tenant(stack) as tenant:
         yield tenant
+
+
+def pytest_terminal_summary(terminalreporter):
+    """The counts that tests record, such as the crash matrix's cases, added up by test."""
+    counts = Counter()
+    for report in terminalreporter.stats.get("passed", []):
+        for name, value in report.user_properties:
+            if isinstance(value, int):
+                counts[report.nodeid.partition("[")[0], name] += value
+    for (test, name), count in sorted(counts.items()):
+        terminalreporter.write_line(f"{count:6} {name}: {test}")

@@ -65,6 +65,12 @@ class Story:
     setting: Callable[..., Awaitable] | None = None  # makes what is someone else's
     leaves_nothing: bool = True
     saved: bool = False  # its histories are kept with each release, and replayed by later ones
+    thorough: bool = False  # it also gets the faults that are variants of others, and real kills
+
+    @property
+    def faults(self):
+        variants = () if self.thorough else ("connection-drops", "operation-fails")
+        return [fault for fault in self.ground.faults if fault not in variants]
 
 
 def applying(name, spec, before=None, **flags):

@@ -19,7 +19,7 @@ async def test_a_sample_of_faults_changes_no_ending(stack, story):
 @pytest.mark.soak
 @pytest.mark.parametrize(
     ("story", "fault"),
-    [pytest.param(story, fault, id=f"{story.name}-{fault}") for story in STORIES for fault in story.ground.faults],
+    [pytest.param(story, fault, id=f"{story.name}-{fault}") for story in STORIES for fault in story.faults],
 )
 async def test_no_fault_at_any_write_changes_the_ending(stack, story, fault, record_property):
     cases = (await matrix.undisturbed(stack, story)).cases(fault)

@@ -14,6 +14,7 @@ from trueup.connection import connect
 from trueup.local.temporal import find_cli, free_port, is_serving, server_command
 from trueup.starter import Client
 
+THOROUGH = [story for story in STORIES if story.thorough]
 VICTIMS = [("worker",), ("worker", "server"), ("server",)]
 
 
@@ -67,7 +68,7 @@ async def test_a_create_whose_worker_and_server_are_killed_ends_ready_and_still_
 @pytest.mark.soak
 @pytest.mark.parametrize(
     ("story", "victims"),
-    [pytest.param(s, v, id=f"{s.name}-{'-and-'.join(v)}") for s, v in zip(STORIES, cycle(VICTIMS), strict=False)],
+    [pytest.param(s, v, id=f"{s.name}-{'-and-'.join(v)}") for s, v in zip(THOROUGH, cycle(VICTIMS), strict=False)],
 )
 async def test_no_kill_at_any_write_changes_the_ending(stack, tmp_path, story, victims, record_property):
     expected = await matrix.undisturbed(stack, story)

@@ -45,6 +45,7 @@ OWN = Story(
         deleting(),
     ],
     saved=True,
+    thorough=True,
 )
 
 
@@ -88,6 +89,7 @@ BORROWED = Story(
         deleting(),
     ],
     _network_team,
+    thorough=True,
 )
 
 
@@ -107,6 +109,7 @@ TAKEN_OVER = Story(
     ],
     leaves_nothing=False,
     saved=True,
+    thorough=True,
 )
 
 
