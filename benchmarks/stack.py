@@ -76,7 +76,7 @@ async def _module(*arguments: str, env: dict[str, str] | None = None) -> AsyncIt
                 process.kill()
             await process.wait()
             log.seek(0)
-            sys.stderr.writelines(islice((line for line in log if " INFO " not in line), 20))
+            sys.stderr.writelines(islice((f"{line[:200].rstrip()}\n" for line in log if " INFO " not in line), 5))
 
 
 @dataclass

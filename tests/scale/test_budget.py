@@ -97,3 +97,8 @@ async def test_a_throttled_subscription_goes_quiet_and_does_not_hold_up_another(
 
     assert [call["status"] for call in await tenant.writes()] == [429]
     assert (await tenant.client.delete(second)).phase == "Deleted"
+
+
+async def test_planning_a_cluster_whose_group_does_not_exist_takes_one_read(tenant):
+    assert len((await tenant.client.plan(tenant.manifest())).changes) == 11
+    assert [call["code"] for call in await tenant.requests()] == ["ResourceGroupNotFound"]

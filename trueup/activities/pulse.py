@@ -6,7 +6,8 @@ from temporalio import activity
 
 from trueup.model.base import Json
 
-_INTERVAL = 1.0
+# Seconds between beats. An interruption arrives with one, and a burst of long waits must not swamp Temporal with them.
+_FIRST_INTERVAL, _LONGEST_INTERVAL = 1.0, 3.0
 
 
 class Pulse:
@@ -21,9 +22,11 @@ class Pulse:
         activity.heartbeat(self.notes)
 
     async def _keep_beating(self) -> None:
+        interval = _FIRST_INTERVAL
         while True:
-            await asyncio.sleep(_INTERVAL)
+            await asyncio.sleep(interval)
             self.note()
+            interval = min(interval * 1.25, _LONGEST_INTERVAL)
 
 
 @asynccontextmanager

@@ -48,6 +48,14 @@ class Reply:
             return {"url": url, "wait": self.retry_after, "byStatus": True}
         return None
 
+    def document(self) -> Json | None:
+        """None only if Azure says that it is absent. A 403 proves nothing."""
+        if self.status == 404 and (code := self.error().code).endswith("NotFound") and code != "SubscriptionNotFound":
+            return None
+        if self.status != 200 or not isinstance(self.body, dict):
+            raise self.error()
+        return self.body
+
     def error(self) -> CloudError:
         return classify(self.status, self.body, self.headers.get("x-ms-request-id", ""), self.retry_after)
 
@@ -123,17 +131,7 @@ class Arm:
         return reply
 
     async def get(self, url: str) -> Json | None:
-        """None only if Azure says that it is absent. A 403 proves nothing."""
-        reply = await self.send("GET", url)
-        if (
-            reply.status == 404
-            and reply.error().code.endswith("NotFound")
-            and reply.error().code != "SubscriptionNotFound"
-        ):
-            return None
-        if reply.status != 200 or not isinstance(reply.body, dict):
-            raise reply.error()
-        return reply.body
+        return (await self.send("GET", url)).document()
 
     async def listing(self, url: str | None) -> list[Json]:
         items: list[Json] = []

@@ -18,7 +18,7 @@ from trueup.clouds.azure.kinds.vnet import VNET
 from trueup.model.base import Json
 from trueup.model.errors import CloudError
 from trueup.model.fields import tag
-from trueup.model.resource import CLUSTER_TAG, UID_TAG, Handle, Mark, Observed, Owner
+from trueup.model.resource import CLUSTER_TAG, UID_TAG, Handle, Mark, Observed, Owner, Record
 
 CAPZ = "Cluster API"  # stands for the uid, which Cluster API's tags lack
 _CAPZ_TAG = "sigs.k8s.io_cluster-api-provider-azure_cluster_"
@@ -70,6 +70,10 @@ def _whole_resource(part_id: str) -> str:
     return str(found if found.type.lower() == SUBNET.type.lower() else found.top)
 
 
+def _group_of(resource_id: str) -> str:
+    return "/".join(resource_id.lower().split("/")[:5])
+
+
 class Reading:
     """One look at a cluster. Each document is fetched once, however many marks depend on it."""
 
@@ -77,19 +81,34 @@ class Reading:
         self._arm = arm
         self._owner = owner
         self._fetched: dict[str, Json | None] = {}
+        self._missing_groups: set[str] = set()
         self._slots = asyncio.Semaphore(_AT_ONCE)
 
     async def get(self, kind: Kind, resource_id: str) -> Json | None:
         if resource_id.lower() not in self._fetched:
             async with self._slots:
-                self._fetched[resource_id.lower()] = await self._arm.get(self._arm.url(resource_id, kind.api_version))
+                reply = await self._arm.send("GET", self._arm.url(resource_id, kind.api_version))
+            self._fetched[resource_id.lower()] = reply.document()
+            if reply.status == 404 and reply.error().code == "ResourceGroupNotFound":
+                self._missing_groups.add(_group_of(resource_id))
         return self._fetched[resource_id.lower()]
+
+    async def _skip_missing_group(self, handles: Sequence[Handle]) -> None:
+        """A new cluster's group does not exist, and the answer for one member is then the answer for all.
+
+        What has been recorded is always asked after by itself, since a wrong "absent" would leak it.
+        """
+        members = [handle for handle in handles if handle.kind != GROUP.name]
+        if len(members) > 1 and not any(isinstance(handle, Record) for handle in handles):
+            await self.get(KINDS[members[0].kind], members[0].id)
+            self._fetched |= {each.id.lower(): None for each in handles if _group_of(each.id) in self._missing_groups}
 
     async def listing(self, path: str, kind: Kind) -> list[Json]:
         async with self._slots:
             return await self._arm.listing(self._arm.url(path, kind.api_version))
 
     async def observe(self, handles: Sequence[Handle]) -> dict[str, Observed]:
+        await self._skip_missing_group(handles)
         bodies = await asyncio.gather(*(self.get(KINDS[handle.kind], handle.id) for handle in handles))
         present = [(handle, body) for handle, body in zip(handles, bodies, strict=True) if body]
         found = {handle.key: observation(KINDS[handle.kind], body) for handle, body in present}
