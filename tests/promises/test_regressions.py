@@ -86,3 +86,14 @@ async def test_an_ip_that_someone_else_uses_is_refused_before_the_first_write(te
         await tenant.apply(apiServer={"publicIP": {"resourceId": ip}})
 
     assert await tenant.writes() == []
+
+
+async def test_what_an_overtaken_change_left_is_still_listed(tenant):
+    await tenant.apply(**with_gateway(None, "1"), apiServer={"publicIP": {"name": "old", "onDelete": "keep"}})
+    await tenant.fault("DELETE", "/natGateways/", status=409, code="ScopeLocked")
+    await tenant.client.apply(tenant.manifest(subnets=[MASTERS]), allow_destroy=True, wait=False)
+    await tenant.condition("ScopeLocked")
+
+    status = await tenant.apply(**with_gateway(None, "1"))
+
+    assert [leftover.id for leftover in status.leftovers] == [tenant.id("publicIPAddresses", "old")]

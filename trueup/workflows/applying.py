@@ -42,7 +42,10 @@ async def admit(rounds: Rounds, request: Request) -> None:
         state.generation += 1
         mailbox.log("Applying", f"generation {state.generation}: {len(plan.steps)} steps")
     ledger.owner, ledger.saga = plan.owner, saga
-    state.waiting, state.failure, state.setbacks, state.leftovers = None, None, 0, []
+    state.waiting, state.failure, state.setbacks = None, None, 0
+    # Nobody has yet been told what an overtaken saga left. What this one takes back is left no longer.
+    taken_back = {record.id for record in plan.records if record.owned and not record.retired}
+    state.leftovers = [item for item in state.leftovers if earlier and item.id not in taken_back]
     await _forward(rounds, saga, plan, [])
 
 
