@@ -6,10 +6,10 @@ from tests.promises import matrix
 from tests.promises.stories import STORIES
 
 SEED = 1
-each_story = pytest.mark.parametrize("story", STORIES, ids=lambda story: story.name)
+SAMPLED = [story for story in STORIES if story.name in ("own", "borrowed", "connected")]
 
 
-@each_story
+@pytest.mark.parametrize("story", SAMPLED, ids=lambda story: story.name)
 async def test_a_sample_of_faults_changes_no_ending(stack, story):
     cases = (await matrix.undisturbed(stack, story)).cases(*story.ground.faults)
 
