@@ -136,3 +136,28 @@ async def test_what_cannot_be_used_is_refused_before_any_write(account):
             await account.apply(**spec)
 
     assert await account.writes() == []
+
+
+@pytest.mark.soak
+async def test_a_kept_address_outlives_its_cluster_and_serves_the_next_of_that_name(account):
+    spec = {"subnets": [PUBLIC | {"natService": {"publicIP": {"onDelete": "keep"}}}]}
+    first = await account.apply(**spec)
+    status = await account.client.delete(account.name)
+    assert [leftover.id for leftover in status.leftovers] == list(await account.cloud())
+
+    second = await account.apply(**spec)
+
+    assert second.outputs["egressIPs"] == first.outputs["egressIPs"]
+
+
+@pytest.mark.soak
+async def test_a_released_subnet_keeps_its_way_out_when_the_cluster_goes(account):
+    subnet = (await account.apply(subnets=[PUBLIC, NODES])).outputs["subnetIds"]["nodes"]
+    way_out = {(await account.named(name))[0] for name in ("nodes-routes", "public-nat", "public", "internet", "net")}
+    await account.apply(subnets=[PUBLIC, NODES | {"resourceId": subnet}])
+
+    await account.client.delete(account.name)
+
+    cloud = await account.cloud()
+    assert way_out | {subnet} <= cloud.keys()
+    assert f"{account.name}-k8s" not in cloud
