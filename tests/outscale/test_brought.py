@@ -22,7 +22,7 @@ ALONE = {
 CASES = [
     pytest.param(ALL, id="all"),
     *(
-        pytest.param(parts, id=kind, marks=[] if len(parts) == 1 and kind[0] in "ip" else pytest.mark.soak)
+        pytest.param(parts, id=kind, marks=[] if kind == "publicIP" else pytest.mark.soak)
         for kind, parts in ALONE.items()
     ),
 ]

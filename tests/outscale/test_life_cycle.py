@@ -112,6 +112,7 @@ async def test_a_new_address_replaces_the_nat_service_and_reaches_the_routes_and
     assert (await account.client.plan(changed)).changes == []
 
 
+@pytest.mark.soak
 async def test_a_failed_change_is_undone_down_to_the_rule_for_its_new_address(account):
     await account.apply(subnets=[PUBLIC, NODES], **RESTRICTED)
     before = await account.cloud()
