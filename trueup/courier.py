@@ -164,7 +164,9 @@ class Courier:
                 return False
             raise Refused(error.cause.message) from None
         except RPCError as error:
-            if error.status not in (RPCStatusCode.NOT_FOUND, RPCStatusCode.RESOURCE_EXHAUSTED):
+            # The last: the workflow task that carried it failed, as one can on a busy worker. It was not accepted.
+            resend = (RPCStatusCode.NOT_FOUND, RPCStatusCode.RESOURCE_EXHAUSTED, RPCStatusCode.FAILED_PRECONDITION)
+            if error.status not in resend:
                 raise
             return False
         return True
