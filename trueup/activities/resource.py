@@ -16,7 +16,7 @@ from trueup.model import contracts
 from trueup.model.contracts import StepOrder, StepResult
 from trueup.model.errors import CloudError, Severity
 from trueup.model.plan import Action
-from trueup.model.resource import Doubt, Observed
+from trueup.model.resource import Doubt, Observed, Occupant
 from trueup.model.status import Condition
 from trueup.plan.diff import differing, listed
 from trueup.plan.ownership import holder, proven
@@ -99,7 +99,7 @@ class _Attempt:
 
     async def run(self) -> StepResult:
         deleting = self.order.action is Action.DELETE
-        for _ in range(_MOST_WRITES):
+        for left in reversed(range(_MOST_WRITES)):
             try:
                 if await self._settle() and deleting:
                     return self.result("done")  # proof enough: a caller scoped to it could no longer read it
@@ -107,7 +107,7 @@ class _Attempt:
                     if outcome := await (self._delete() if deleting else self._write()):
                         return outcome
             except CloudError as error:
-                if error.severity is not Severity.STALE:
+                if error.severity is not Severity.STALE or not left:
                     raise
         raise CloudError(
             Severity.BLOCKED, "NotConverging", "it keeps differing after being written. Who else edits it?"
@@ -176,9 +176,19 @@ class _Attempt:
             return self._stale(holder(live))
         if self.traits.container and not self.order.whole:
             inside = await self.cloud.occupants(self.owner, self.record, {})
-            if unplanned := [found.handle.label for found in inside if found.handle.key not in self.order.covers]:
+            if unplanned := self._not_covered(inside):
                 return self._stale(f"now holds {listed(unplanned)}")
         return await self._send(self.cloud.delete(self.owner, self.record, live))
+
+    def _not_covered(self, inside: list[Occupant]) -> list[str]:
+        """What goes with a container is proved ours again too."""
+        covered, kinds = {record.key: record for record in self.order.covers}, provider(self.owner.kind).kinds
+        return [
+            found.handle.label
+            for found in inside
+            if not (record := covered.get(found.handle.key))
+            or not proven(self.owner, record, found.observed, kinds[record.kind])
+        ]
 
     async def _send(self, call: Awaitable[Receipt]) -> StepResult | None:
         # Never abandon a write on the wire: it could land after the undo that is meant to follow it.

@@ -59,7 +59,7 @@ class StepOrder(Model):
     action: Action
     record: Record
     fields: Fields = Field(default_factory=dict)
-    covers: list[str] = Field(default_factory=list)
+    covers: list[Record] = Field(default_factory=list)  # what goes with this container
     whole: bool = False
     fresh: bool = False  # the previous call gave the record's checkpoint, so nothing has been sent under it
 

@@ -133,6 +133,7 @@ class Mark:
 
     cluster: str = ""
     uid: str = ""
+    borrowed: bool = field(default=False, compare=False)  # its container's, where anyone could have put it
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-from trueup.model.resource import RELEASED, Observed, Owner, Record, Resource, Traits
+from trueup.model.resource import RELEASED, Observed, Owner, Record, Resource, State, Traits
 
 
 class Standing(Enum):
@@ -17,9 +17,15 @@ class Standing(Enum):
 
 
 def proven(owner: Owner, record: Record | None, live: Observed, traits: Traits) -> bool:
-    if live.mark.uid == owner.uid:
+    if live.mark.uid == owner.uid and not live.mark.borrowed:
         return True
-    if record is None or not record.owned or live.mark.uid not in ("", record.former_uid):
+    if record is None or not record.owned:
+        return False
+    # Once ours has been seen to go, what has its name is someone else's.
+    unbroken = record.state not in (State.MISSING, State.LOST)
+    if live.mark.uid == owner.uid:
+        return unbroken
+    if live.mark.uid not in ("", record.former_uid):
         return False
     if record.former_uid is not None:
         return live.guid == record.guid
@@ -27,7 +33,7 @@ def proven(owner: Owner, record: Record | None, live: Observed, traits: Traits) 
         return False  # intent is no proof: two clusters may plan the same name
     if record.guid or live.guid:
         return live.guid == record.guid
-    return live.holds_ours or not traits.taggable
+    return live.holds_ours or (unbroken and not traits.taggable)
 
 
 def standing(
@@ -42,6 +48,8 @@ def standing(
 ) -> Standing:
     if live is None:
         return Standing.ABSENT
+    if record and not record.owned and not applying:
+        return Standing.EXTERNAL  # only an apply changes whose it is
     ours = proven(owner, record, live, traits)
     if resource.given:
         return Standing.RELEASE if ours and applying and (record is None or record.owned) else Standing.EXTERNAL
@@ -50,11 +58,11 @@ def standing(
         return Standing.ADOPT if unfinished else Standing.OWNED
     if not applying:
         return Standing.LOST if record and record.owned else Standing.EXTERNAL
-    if live.mark.cluster == owner.name:
+    if live.mark.cluster == owner.name and live.mark.uid != owner.uid:
         if live.mark.uid == RELEASED:
             return Standing.RECLAIM
         return Standing.ADOPT if adopt or resource.adopt else Standing.CONTESTED
-    unclaimed = live.mark.uid in ("", RELEASED)
+    unclaimed = live.mark.uid in ("", RELEASED, owner.uid)
     return Standing.ADOPT if resource.adopt and unclaimed else Standing.EXTERNAL
 
 
@@ -62,6 +70,8 @@ def holder(live: Observed) -> str:
     """Who has it, for a message."""
     if live.mark.uid == RELEASED:
         return f"was kept by the deleted cluster {live.mark.cluster}"
+    if live.mark.uid and live.mark.borrowed:
+        return f"was not made by this cluster, and lies in a network of cluster {live.mark.cluster} ({live.mark.uid})"
     if live.mark.uid:
         return f"is marked as belonging to cluster {live.mark.cluster} ({live.mark.uid})"
     return "bears no mark of this cluster"

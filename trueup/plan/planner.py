@@ -170,7 +170,8 @@ def require_consent(draft: Draft, request: Request, undo: Undo) -> None:
 
 def plan_rollback(draft: Draft, undo: Undo, occupants: Occupants) -> None:
     """Deletes what the saga created, restores what it changed, and visibly skips what is not ours."""
-    steps = Removal(draft, occupants).run(key for key in undo.created if key in draft.records)
+    made = [key for key in undo.created if key in draft.records and not _was_there(draft, key, undo)]
+    steps = Removal(draft, occupants).run(made)
     for key, record in draft.records.items():
         if key in undo.changed and key not in undo.created and not record.retired:
             earlier = undo.records.get(key, record)
@@ -183,6 +184,12 @@ def plan_rollback(draft: Draft, undo: Undo, occupants: Occupants) -> None:
             steps.append(_skip(key))
             draft.steps.append(steps[-1])
     wait_for(steps, steps, reverse(needs_of(draft.records.values())))
+
+
+def _was_there(draft: Draft, key: str, undo: Undo) -> bool:
+    """A cloud can deny something that it has. A create planned on that word has made nothing."""
+    earlier, live = undo.records.get(key), draft.observed.get(key)
+    return bool(earlier and live and earlier.guid and earlier.guid == live.guid)
 
 
 def _unrestored(draft: Draft, key: str, undo: Undo) -> dict[str, object] | None:

@@ -4,7 +4,7 @@ from trueup.model.errors import Severity
 from trueup.model.plan import Action, Plan, Step
 from trueup.model.request import Request
 from trueup.model.resource import Inventory, State
-from trueup.model.state import Saga
+from trueup.model.state import Saga, Undo
 from trueup.workflows.pool import sagas as pools
 from trueup.workflows.rounds import NoPlan, Rounds
 from trueup.workflows.saga import Round
@@ -16,13 +16,14 @@ _PATIENCE = 4
 async def admit(rounds: Rounds, request: Request) -> None:
     """A manifest that is refused disturbs nothing, not even a saga that it would have overtaken."""
     state, mailbox, ledger = rounds.state, rounds.mailbox, rounds.state.ledger
+    checks = mailbox.pending("reconcile")
     plan = await rounds.plan("apply", request)
     if state.waiting is not request or state.deletions or state.pause or mailbox.pending("forget"):
         return
     if isinstance(plan, NoPlan):
         if plan.severity is Severity.TRANSIENT:
             rounds.report([plan.condition])
-            await rounds.back_off([])
+            await rounds.back_off(checks)
             return
         state.waiting = None
         if ledger.stored is None:
@@ -78,6 +79,7 @@ async def _forward(rounds: Rounds, saga: Saga, plan: Plan, checks: list[str]) ->
     for key in [*(record.key for record in plan.records), *plan.dropped]:
         earlier = ledger.inventory.get(key)
         undo.records.setdefault(key, earlier.model_copy(deep=True) if earlier else None)
+    _strike_off_others_work(undo, ledger.inventory, plan)
 
     def register_undo(step: Step) -> None:
         if step.key in undo.created:
@@ -112,6 +114,13 @@ async def _forward(rounds: Rounds, saga: Saga, plan: Plan, checks: list[str]) ->
         rounds.mailbox.end_all([saga.request.request_id, *checks], "succeeded")
     else:
         await rounds.back_off(checks)
+
+
+def _strike_off_others_work(undo: Undo, inventory: Inventory, plan: Plan) -> None:
+    """What someone else made while our create of it was held up is not this saga's to delete, even once adopted."""
+    theirs = {record.key for record in plan.records if not record.owned or record.former_uid is not None}
+    theirs -= {key for key, record in inventory.items() if record.confirmed}
+    undo.created = [key for key in undo.created if key not in theirs]
 
 
 def _still_of_concern(inventory: Inventory) -> Inventory:

@@ -29,6 +29,11 @@ _ACTIVITIES = {
 _AFTERWARDS = {Action.DELETE: State.DELETED, Action.KEEP: State.KEPT, Action.SKIP: State.SKIPPED}
 
 
+def _proof(record: Record) -> Record:
+    """No more of it than proving ownership takes, since a group can hold hundreds."""
+    return Record(**record.model_dump(include={"key", "kind", "name", "confirmed", "guid", "former_uid"}))
+
+
 @dataclass
 class Round:
     """One run through a plan. A step starts as soon as all that it waits for is done, and its lock is free."""
@@ -150,7 +155,7 @@ class Round:
             record=record.model_copy(update={"written": [], "foreign": [], "claims": [], "outputs": {}}),
             fields=step.fields,
             fresh=fresh,
-            covers=step.covers,
+            covers=[_proof(self.inventory[key]) for key in step.covers],
             whole=step.whole,
         )
         notes = [step.note, f"with the {len(step.covers)} resources in it" if step.covers else ""]

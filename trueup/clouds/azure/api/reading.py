@@ -148,7 +148,7 @@ class Reading:
                 group = await self.get(SECURITY_GROUP, str(meant))
                 if group is None or mark_of(group).cluster == self._owner.name:
                     return Mark()
-        return vnet_mark
+        return Mark(vnet_mark.cluster, vnet_mark.uid, borrowed=True)
 
     async def _peering_mark(self, handle: Handle, body: Json) -> Mark:
         """That of the cluster's VNet, which is the lock of both halves, if it is at one end."""
