@@ -13,6 +13,15 @@ _BY_CHANCE = "timecreated|macaddress|privateipaddress|trueup-template"  # the ha
 class PoolGround(AzureGround):
     """A launch that fails uses up a number, so the pool's one machine is known here without it."""
 
+    def target(self, tenant, call):
+        return re.sub(r"-nodes-\d+", "-nodes-N", super().target(tenant, call))
+
+    async def arm(self, tenant, method, target, **fault):
+        path = re.escape(target.replace("NAME", tenant.name)).replace(r"nodes\-N", r"nodes-\d+")
+        await tenant.stack.control(
+            "POST", "faults", {"method": method, "path": f"{tenant.subscription}{path}$", **fault}
+        )
+
     def anonymous(self, tenant, picture):
         text = json.dumps(super().anonymous(tenant, picture))
         found = json.loads(
