@@ -30,6 +30,7 @@ from trueup.model.state import Ledger
 from trueup.model.status import Condition, Phase, Status
 
 _UNANSWERED = (RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED, RPCStatusCode.FAILED_PRECONDITION)
+_PASSING = (RPCStatusCode.UNAVAILABLE, RPCStatusCode.RESOURCE_EXHAUSTED)
 _RESEND = (CLOSING, "AcceptedUpdateCompletedWorkflow", "UnprocessedUpdate")
 
 
@@ -92,11 +93,14 @@ class Courier:
                     query, args=args, reject_condition=unless, rpc_timeout=timedelta(seconds=left)
                 )
                 return Answer(value, closed)
-            except WorkflowQueryRejectedError as rejected:
-                closed = rejected.status if rejected.status != WorkflowExecutionStatus.CONTINUED_AS_NEW else None
+            except WorkflowQueryRejectedError:
+                # That very run is asked, or a workflow started meanwhile would be taken for a closed one.
+                last = await handle.describe()
+                if last.status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
+                    handle, closed = self.temporal.get_workflow_handle(last.id, run_id=last.run_id), last.status
             except (RPCError, WorkflowQueryFailedError) as error:
                 status = getattr(error, "status", None)
-                if status == RPCStatusCode.NOT_FOUND or (closed and status not in _UNANSWERED[:2]):
+                if status == RPCStatusCode.NOT_FOUND or (closed and status not in (*_UNANSWERED[:2], *_PASSING)):
                     return None  # or it was terminated before it ever ran
                 if status is not None and status not in _UNANSWERED:
                     raise
@@ -180,11 +184,7 @@ class Courier:
             except NoWorker:
                 pass
             except RPCError as error:
-                if error.status not in (
-                    RPCStatusCode.UNAVAILABLE,
-                    RPCStatusCode.RESOURCE_EXHAUSTED,
-                    RPCStatusCode.UNKNOWN,
-                ):
+                if error.status not in (*_PASSING, RPCStatusCode.UNKNOWN):
                     raise
             await asyncio.sleep(pause)
             pause = min(pause * 1.05, 1.0)  # a twentieth of the time so far, so never a large part of the whole

@@ -1,7 +1,6 @@
 """The parts of a machine pool that every cloud shares."""
 
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
 from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import available_timezones
 
@@ -12,7 +11,7 @@ from trueup.manifest.validation import suggestion
 from trueup.model import pool
 from trueup.model.base import Json
 from trueup.model.errors import FieldPath, Problem
-from trueup.model.request import Duration, duration
+from trueup.model.request import Span, duration
 from trueup.model.schedule import Schedule, cron_line
 from trueup.model.secret import Secret
 
@@ -33,12 +32,6 @@ def _time_zone(name: str) -> str:
     return known[name.lower()]
 
 
-def _within_years(text: str) -> str:
-    if duration(text) > timedelta(days=3650):
-        raise ValueError("must be at most 3650d")
-    return text
-
-
 def _seconds(text: str) -> float:
     return duration(text).total_seconds()
 
@@ -47,7 +40,6 @@ Amount = Annotated[
     Text, matching(r"[0-9]{1,6}|(100|[0-9]{1,2})%", "Write a number of machines, or a percentage up to 100%")
 ]
 Cron = Annotated[Text, AfterValidator(_cron)]
-Span = Annotated[Duration, AfterValidator(_within_years)]
 SpanOrNever = Annotated[Span | None, BeforeValidator(lambda value: None if str(value).lower() == "never" else value)]
 PoolName = Annotated[
     Text,

@@ -45,6 +45,10 @@ def protected(name: str) -> str:
     return f"cluster {name} has deletionProtection. Apply a manifest without it first"
 
 
+def off_record(name: str) -> str:
+    return f"the outcome of this request is no longer on record. See `trueup status {name}`"
+
+
 class PlanOrder(Model):
     purpose: Literal["apply", "repair", "report", "rollback", "delete"]
     ledger: Ledger

@@ -2,7 +2,7 @@ import re
 from datetime import timedelta
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
 
 from trueup.model.base import Json, Model
 from trueup.model.errors import Problem, Refused
@@ -25,7 +25,14 @@ def _checked_duration(value: Any) -> str:
     return str(value)
 
 
+def _within_years(text: str) -> str:
+    if duration(text) > timedelta(days=3650):
+        raise ValueError("must be at most 3650d")
+    return text
+
+
 Duration = Annotated[str, BeforeValidator(_checked_duration)]
+Span = Annotated[Duration, AfterValidator(_within_years)]  # safe to add to a date
 
 
 class Outcome(Model):
@@ -47,7 +54,7 @@ class Request(Model):
     consent: list[str] = Field(default_factory=list)  # the removals of a plan that the user has seen
     whole_group: bool = False
     delete: bool = False  # PlanCluster only: preview a delete
-    for_: Duration | None = Field(None, alias="for")
+    for_: Span | None = Field(None, alias="for")
     reason: str = Field("", max_length=500)
     machine: str = Field("", max_length=100)  # the one to replace
     earlier: list[Outcome] = Field(default_factory=list)  # from the closed workflow of the same name

@@ -185,7 +185,7 @@ class Client:
             if progress.ended or not wait:
                 break
         if progress.outcome is None:
-            raise TrueupError(f"the outcome of this request is no longer on record. See `trueup status {name}`")
+            raise TrueupError(contracts.off_record(name))
         if progress.outcome.state in ("failed", "superseded"):
             raise RequestFailed(progress.outcome, progress.status)
         return progress.status

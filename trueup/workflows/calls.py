@@ -35,6 +35,12 @@ def setback(error: ActivityError) -> tuple[Severity, Condition]:
     return Severity.TRANSIENT, Condition(reason="WorkerLost", message=f"no worker finished {error.activity_type}")
 
 
+def asked_wait(error: ActivityError) -> float:
+    """The seconds that the cloud asked for after the last attempt. Temporal honours them only between attempts."""
+    delay = error.cause.next_retry_delay if isinstance(error.cause, ApplicationError) else None
+    return delay.total_seconds() if delay else 0
+
+
 async def result(call: workflow.ActivityHandle[Any]) -> Any:
     """For a workflow that ends when its activity fails: with that one message, not a chain of wrappers."""
     try:

@@ -66,9 +66,11 @@ class Cluster:
         request.request_id = request.request_id or (update.id if update else str(workflow.uuid4()))
         return self._owner.mailbox.accept(verb, request).to_json()
 
-    def _signalled(self, verb: Verb, value: Any) -> None:
+    def _signalled(self, verb: Verb, values: tuple[Any, ...]) -> None:
         try:
-            self._accept(verb, value)
+            if len(values) > 1:
+                raise ApplicationError("it takes one JSON value")
+            self._accept(verb, *values or [None])
         except ApplicationError as error:
             # A signal has no reply, so its sender can learn of this only from the events.
             if isinstance(self._run, OwnerRun):
@@ -82,7 +84,7 @@ class Cluster:
 
         workflow.set_update_handler(verb, lambda value=None: self._accept(verb, value), validator=validate)
         if verb in ("reconcile", "pause", "resume"):
-            workflow.set_signal_handler(verb, lambda value=None: self._signalled(verb, value))
+            workflow.set_signal_handler(verb, lambda *values: self._signalled(verb, values))
 
     @workflow.signal(name=REPORT_SIGNAL)
     def hear_from_pool(self, report: PoolReport) -> None:

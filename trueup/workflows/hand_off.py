@@ -34,7 +34,8 @@ class HandOff:
 
     async def run(self, cancelled: asyncio.Event) -> Json:
         info = workflow.info()
-        if info.continued_run_id:
+        # A cron line and a retry continue a run too, with its first input.
+        if info.continued_run_id and isinstance(self._value, dict) and "seen" in self._value:
             watch = Watch.model_validate(self._value)
         else:
             watch = await self._pass(Errand(verb=self._verb, input=self._value, request_id=info.run_id))
@@ -52,10 +53,12 @@ class HandOff:
                 break
             if info.is_continue_as_new_suggested() and not cancelled.is_set():
                 workflow.continue_as_new(watch)
-        if progress.outcome is None or progress.outcome.state == "succeeded":
+        if not watch.request_id or (progress.outcome and progress.outcome.state == "succeeded"):
             return progress.status.to_json()
         if cancelled.is_set():
             raise asyncio.CancelledError
+        if progress.outcome is None:
+            raise ApplicationError(contracts.off_record(watch.name), type="Failed", non_retryable=True)
         raise ApplicationError(progress.outcome.message, type=progress.outcome.state.title(), non_retryable=True)
 
     async def _pass(self, errand: Errand) -> Watch:

@@ -42,8 +42,7 @@ class Mailbox:
             raise Refused(f"the request names {request.name}, but this workflow is cluster {self.name}")
         if verb == "cancel" or self.outcome(request.request_id):
             return
-        if len(state.accepted) >= KEPT_OUTCOMES and verb in ("reconcile", "pause", "replace"):
-            raise Refused(f"{KEPT_OUTCOMES} requests are already waiting")
+        self._require_room(verb, request)
         if verb == "apply" and request.manifest is None:
             raise Refused("the input needs a manifest, with apiVersion, kind, metadata and spec")
         if verb == "replace":
@@ -56,6 +55,22 @@ class Mailbox:
             raise Refused(f"cluster {self.name} is being deleted. Apply again once it is gone")
         if verb == "delete" and stored and stored.policy.deletion_protection:
             raise Refused(contracts.protected(self.name))
+
+    def _require_room(self, verb: Verb, request: Request) -> None:
+        """What waits is carried in the state, and Temporal stops a workflow whose payload is too large."""
+        state = self.state
+        line = state.deletions if verb == "delete" else state.accepted
+        if len(line) >= KEPT_OUTCOMES and verb in ("reconcile", "pause", "replace", "delete"):
+            raise Refused(f"{KEPT_OUTCOMES} requests are already waiting")
+        if verb in ("apply", "delete") and (request.manifest or request.consent or request.earlier):
+            overtaken = state.waiting if verb == "delete" else None  # an apply takes its place
+            carried = filter(None, [state.ledger, request, overtaken, *state.deletions])
+            size = sum(len(part.model_dump_json(exclude_defaults=True).encode()) for part in carried)
+            if size > contracts.PAYLOAD_LIMIT:
+                raise Refused(
+                    f"with this request the cluster takes {size:,} bytes of state, and the limit is "
+                    f"{contracts.PAYLOAD_LIMIT:,}. Send a smaller manifest, or for a delete only the name"
+                )
 
     def accept(self, verb: Verb, request: Request) -> Outcome:
         state, request_id = self.state, request.request_id

@@ -57,7 +57,7 @@ class OwnerRun:
             for request in (self.state.waiting, self.state.ledger.saga and self.state.ledger.saga.request):
                 if request:
                     self.mailbox.withdraw(request.request_id)
-            self.state.pause = None
+            self.mailbox.resume()
 
     async def run(self, cancelled: asyncio.Event) -> Json:
         state = self.state

@@ -35,19 +35,13 @@ class NoPlan:
     condition: Condition
 
 
-async def _planned(call: workflow.ActivityHandle[Plan]) -> Plan | NoPlan:
-    try:
-        return await call
-    except ActivityError as error:
-        return NoPlan(*calls.setback(error))
-
-
 @dataclass
 class Rounds:
     state: ClusterState
     mailbox: Mailbox
     wrote: bool = False
     indexed: bool = False
+    asked_wait: float = 0  # by the cloud, in the last plan or round
 
     @property
     def policy(self) -> Policy:
@@ -66,7 +60,7 @@ class Rounds:
 
     async def plan(self, purpose: Any, request: Request | None = None) -> Plan | NoPlan:
         order = PlanOrder(purpose=purpose, ledger=self.state.ledger, request=request)
-        return await _planned(calls.start(contracts.MAKE_PLAN, order, Plan, _SUMMARIES.get(purpose, _CHECK)))
+        return await self._planned(calls.start(contracts.MAKE_PLAN, order, Plan, _SUMMARIES.get(purpose, _CHECK)))
 
     async def plan_idly(self, purpose: Any, *, direct: bool) -> Plan | NoPlan | None:
         """A check that nobody asked for. It can be kept waiting, so it is given up when a request comes."""
@@ -76,10 +70,18 @@ class Rounds:
         call = calls.start(contracts.MAKE_PLAN, order, Plan, _CHECK, priority=_IDLE, cancellation_type=unwaited)
         await workflow.wait_condition(lambda: call.done() or self.mailbox.stirred)
         if call.done():
-            return await _planned(call)
+            return await self._planned(call)
         call.cancel()
         await asyncio.gather(call, return_exceptions=True)
         return None
+
+    async def _planned(self, call: workflow.ActivityHandle[Plan]) -> Plan | NoPlan:
+        self.asked_wait = 0
+        try:
+            return await call
+        except ActivityError as error:
+            self.asked_wait = calls.asked_wait(error)
+            return NoPlan(*calls.setback(error))
 
     async def run(
         self,
@@ -110,6 +112,7 @@ class Rounds:
         )
         await round.run()
         self.wrote |= bool(round.done)
+        self.asked_wait = round.asked_wait
         self.report([*plan.conditions, *round.setbacks])
         if round.complete:
             state.setbacks = 0
@@ -147,4 +150,5 @@ class Rounds:
         self.mailbox.end_all(checks, "failed", blocker.message if blocker else "the pass was interrupted")
         self.state.setbacks += 1
         seconds = min(_FIRST_WAIT * 2 ** min(self.state.setbacks - 1, 8), self.policy.interval)
+        seconds = max(seconds, self.asked_wait)
         await self.sleep(seconds, f"wait for {blocker.reason if blocker else 'the cloud'}"[:100])

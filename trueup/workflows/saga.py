@@ -50,6 +50,7 @@ class Round:
     done: list[Step] = field(default_factory=list)
     setbacks: list[Condition] = field(default_factory=list)
     failure: Condition | None = None
+    asked_wait: float = 0
     _calls: dict[str, workflow.ActivityHandle[StepResult]] = field(default_factory=dict)
 
     @property
@@ -168,6 +169,7 @@ class Round:
             if not isinstance(error, ActivityError) or isinstance(error.cause, CancelledError):
                 return StepResult(state="unfinished", checkpoint=record.checkpoint), None
             severity, condition = calls.setback(error)
+            self.asked_wait = max(self.asked_wait, calls.asked_wait(error))
             if isinstance(error.cause, ApplicationError) and len(error.cause.details) > 1:
                 return StepResult.model_validate(error.cause.details[1]), severity
             condition.resource, condition.message = record.id, f"cannot {summary}: {condition.message}"

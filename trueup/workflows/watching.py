@@ -41,7 +41,7 @@ async def paused(rounds: Rounds, pause: Pause) -> None:
 
 
 def _interval(rounds: Rounds) -> float:
-    return rounds.policy.interval * workflow.random().uniform(1 - _JITTER, 1 + _JITTER)
+    return max(rounds.policy.interval * workflow.random().uniform(1 - _JITTER, 1 + _JITTER), rounds.asked_wait)
 
 
 def _direct_is_due(rounds: Rounds) -> bool:
