@@ -97,3 +97,15 @@ async def test_what_an_overtaken_change_left_is_still_listed(tenant):
     status = await tenant.apply(**with_gateway(None, "1"))
 
     assert [leftover.id for leftover in status.leftovers] == [tenant.id("publicIPAddresses", "old")]
+
+
+async def test_a_subnet_keeps_its_range_while_it_is_detached_from_a_gateway_that_is_replaced(tenant):
+    def spec(zone, first, second):
+        masters, other = with_gateway(zone, zone)["subnets"][0], ranges(first, second)["subnets"][1]
+        return tenant.manifest(subnets=[masters | {"cidrs": [f"10.0.{first}.0/24"]}, other])
+
+    await tenant.client.apply(spec("1", 0, 1))
+
+    await tenant.client.apply(spec("2", 2, 0), allow_destroy=True)
+
+    assert [write for write in await tenant.writes() if write["code"] == "NetcfgSubnetRangesOverlap"] == []

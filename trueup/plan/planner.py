@@ -123,7 +123,7 @@ def _order_change(draft: Draft, room: Room, early: list[Step], writes: list[Step
     for step in writes:
         step.after += making_room.get(step.key, [])
         for holder in room.yields_to.get(step.key, ()):
-            if holder in making_room:
+            if holder in room.early:  # one that is only detached keeps its range until it is written
                 step.after += making_room[holder]
             elif holder in by_key and step.id not in reach([by_key[holder].id], after):
                 step.after.append(by_key[holder].id)
