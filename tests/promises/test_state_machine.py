@@ -15,6 +15,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 from tests.promises import strangers
 from tests.promises.design import EDITS, VNETS, edited, manifest
 from tests.promises.world import FATAL, World
+from tests.rig.stack import PATIENCE
 from trueup.starter import RequestFailed
 
 FIRST_SEED = int(os.environ.get("TRUEUP_TEST_SEED", "0"))
@@ -67,7 +68,7 @@ class Cluster(RuleBasedStateMachine):
             raise Broken from error
 
     def wait(self, work):
-        return asyncio.run_coroutine_threadsafe(work, self.loop).result()
+        return asyncio.run_coroutine_threadsafe(work, self.loop).result(timeout=3 * PATIENCE)
 
     def edit(self, dice, design):
         edits = dice.choices(EDITS, k=dice.choice([1, 2, 2, 3, 4]))
@@ -186,8 +187,10 @@ async def explore(stack, seeds, runs, steps):
         machine = seed(FIRST_SEED + number)(lambda: Cluster(stack, loop, tally, FIRST_SEED + number))
         run_state_machine_as_test(machine, settings=limits)
 
-    with ThreadPoolExecutor(len(seeds)) as threads:
-        results = await asyncio.gather(*(loop.run_in_executor(threads, run, n) for n in seeds), return_exceptions=True)
+    threads = ThreadPoolExecutor(len(seeds))
+    machines = [loop.run_in_executor(threads, run, number) for number in seeds]
+    threads.shutdown(wait=False)  # they need this loop, so a test that times out must not block it to wait for them
+    results = await asyncio.gather(*machines, return_exceptions=True)
     if failures := [result.__cause__ or result for result in results if result]:
         raise BaseExceptionGroup(f"{len(failures)} of {len(seeds)} machines failed", failures)
     return tally
