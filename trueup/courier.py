@@ -146,7 +146,9 @@ class Courier:
 
     @staticmethod
     def _needless(verb: Verb, status: Status) -> bool:
-        return verb in ("forget", "cancel") or (verb == "delete" and status.phase in (Phase.DELETED, Phase.FAILED))
+        # A create that was refused has cleaned nothing up: an earlier cluster of this name may be why it was.
+        gone = status.phase is Phase.DELETED or (status.phase is Phase.FAILED and status.generation > 0)
+        return verb in ("forget", "cancel") or (verb == "delete" and gone)
 
     async def _start(self, verb: Verb, name: str, request: Request, earlier: list[Outcome]) -> bool:
         ended = [outcome for outcome in earlier if outcome.state != "running"]

@@ -8,7 +8,7 @@ from temporalio.client import WorkflowFailureError, WorkflowUpdateFailedError
 from temporalio.common import WorkflowIDConflictPolicy
 
 from tests.rig.stack import until
-from trueup.starter import RequestFailed
+from trueup.starter import Refused, RequestFailed
 
 
 async def hand_off(tenant, workflow_type, value, **options):
@@ -86,3 +86,13 @@ async def test_a_hand_off_whose_request_is_no_longer_on_record_does_not_succeed(
 
     with pytest.raises(WorkflowFailureError):
         await handle.result()
+
+
+async def test_a_delete_does_not_succeed_on_a_cluster_that_only_the_cloud_knows(tenant):
+    await tenant.apply()
+    await tenant.client.forget(tenant.name)
+    with pytest.raises(RequestFailed, match="--adopt"):
+        await tenant.apply()
+
+    with pytest.raises(Refused, match="delete -f FILE --adopt"):
+        await tenant.client.delete(tenant.name)

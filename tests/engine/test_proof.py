@@ -74,7 +74,7 @@ async def test_a_rollback_spares_what_it_failed_to_create_and_then_adopted(tenan
 async def test_a_rollback_spares_what_only_seemed_absent_when_the_change_was_planned(tenant):
     await tenant.apply(subnets=[NODES | {"routeTable": {"name": "routes"}}])
     before = await tenant.get(tenant.id("routeTables", "routes"))
-    await tenant.fault("GET", "/routeTables/", status=404, code="ResourceNotFound", times=1)
+    await tenant.fault("GET", "/routeTables/", status=404, code="ResourceNotFound", times=2)
     await tenant.deny("/subnets/")
 
     with pytest.raises(RequestFailed, match="rolled back"):
@@ -97,3 +97,24 @@ async def test_what_another_cluster_takes_over_after_the_plan_does_not_go_with_t
 
     assert balancer in [leftover.id for leftover in (await deleting).leftovers]
     assert balancer in await tenant.cloud()
+
+
+@pytest.mark.parametrize("skip", [0, 1], ids=["to the plan", "to the step"])
+async def test_one_wrong_not_found_does_not_make_a_delete_leak(tenant, skip):
+    vnet = await tenant.their_vnet()
+    before = set(await tenant.cloud())
+    bare = {"name": "bare", "role": "other", "cidrs": ["10.9.2.0/24"]}
+    await tenant.apply(vnet={"resourceId": vnet}, subnets=[NODES | {"cidrs": ["10.9.1.0/24"]}, bare])
+    await tenant.fault("GET", "/subnets/bare", status=404, skip=skip, times=1)
+
+    await tenant.client.delete(tenant.name)
+
+    assert set(await tenant.cloud()) == before
+
+
+async def test_one_wrong_not_found_does_not_make_a_check_disown_a_subnet(tenant):
+    await tenant.apply(subnets=[NODES, {"name": "bare", "role": "other", "cidrs": ["10.0.2.0/24"]}])
+    await tenant.fault("GET", "/virtualNetworks/", status=404, code="ResourceGroupNotFound", times=1)
+
+    for _ in range(2):
+        assert (await tenant.client.reconcile(tenant.name)).conditions == []

@@ -170,6 +170,8 @@ class _Attempt:
 
     async def _delete(self) -> StepResult | None:
         live = await self._read()
+        if live is None and "operation" not in self.pulse.notes:
+            live = await self._read()  # the plan saw it and no delete has been sent, so one denial is not enough
         if live is None:
             return self.result("done")
         if not proven(self.owner, self.record, live, self.traits):

@@ -12,8 +12,11 @@ _UNACKNOWLEDGED = 2  # looks for a create that got no answer, or a refusal
 
 def _looks_due(record: Record | None) -> int:
     """A step that finished has seen its resource. One that did not may have made it, and never seen it."""
-    if record is None or not record.owned or record.state not in (State.FAILED, State.BLOCKED):
+    if record is None or not record.owned:
         return 0
+    if record.state not in (State.FAILED, State.BLOCKED):
+        # That something has vanished is believed at the second telling, since it ends our claim on it.
+        return int(record.confirmed and not record.retired and record.state is not State.MISSING)
     return len(_PAUSES) if record.confirmed else _UNACKNOWLEDGED
 
 
