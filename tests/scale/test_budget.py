@@ -71,10 +71,11 @@ async def test_networks_own_throttling_silences_only_writes_to_network(arm, tena
     assert [call["status"] for call in await tenant.requests()] == [429, 404, 200]
 
 
-async def test_a_short_retry_after_is_waited_out_by_every_request(arm, tenant):
-    await tenant.fault("GET", status=429, code="SubscriptionRequestsThrottled", retryAfter=1, times=1)
-    await arm.send("GET", arm.url(tenant.group, GROUP_API))
-    await read_group(arm, tenant, "another")
+@pytest.mark.parametrize("method", ["GET", "DELETE"])
+async def test_a_short_retry_after_is_waited_out_by_the_next_request(arm, tenant, method):
+    await tenant.fault(method, status=429, code="SubscriptionRequestsThrottled", retryAfter=1, times=1)
+    for name in ("one", "another"):
+        await arm.send(method, arm.url(tenant.group_id(name), GROUP_API))
 
     throttled, following = await tenant.requests()
     assert following["time"] - throttled["time"] >= 1

@@ -23,6 +23,7 @@ _SUBSCRIPTION = re.compile(r"/subscriptions/([^/?]+)")
 _EVERYTHING, _NETWORK = "", "microsoft.network"
 _MOST_UNANSWERED = 32  # less than the reserve, so a second worker's burst fits before it has heard what remains
 _LONGEST_WAIT = 10.0  # seconds. A longer one is left to Temporal, where it takes no activity slot and no heartbeat
+_MOMENT = 1.0
 _USUAL_SILENCE = 5.0  # after throttling that came without a Retry-After
 
 
@@ -68,7 +69,7 @@ class _Lane:
         self._verb = verb
         self._capacity, self._refill = _BUCKETS[verb]
         self._tokens, self._counted = float(self._capacity), time.monotonic()
-        self._unanswered, self._width = 0, _MOST_UNANSWERED
+        self._unanswered, self._width = 0, float(_MOST_UNANSWERED)
         self._lines: dict[tuple[_Rank, str], deque[asyncio.Future[Ticket]]] = defaultdict(deque)
         self._silences: dict[str, tuple[float, CloudError]] = {}  # by provider: until when, and why
         self._booked = 0.0  # the last appointment given out
@@ -100,7 +101,10 @@ class _Lane:
             message = f"Azure allows a subscription {self._refill} {self._verb} a second, so this waits for its turn"
             raise self._deferral(seconds / 2, CloudError(Severity.TRANSIENT, "RateLimit", message))
 
-    def require_voice(self, provider: str) -> None:
+    async def require_voice(self, provider: str) -> None:
+        """A moment's silence is waited out, since turning a write away costs its read and one of its attempts."""
+        if (silence := self._silence(provider)) and silence[0] <= _MOMENT:
+            await asyncio.sleep(silence[0] + 0.01)
         if silence := self._silence(provider):
             raise self._deferral(*silence)
 
@@ -110,7 +114,7 @@ class _Lane:
         self._tokens = min(remaining, default=self._level() - 1)
         self._counted = time.monotonic()
         if throttling is None:
-            self._width = min(self._width + 1, _MOST_UNANSWERED)
+            self._width = min(self._width + 0.25, _MOST_UNANSWERED)
             return
         whole = 0 in remaining or throttling.code.startswith("Subscription")
         # Compute's limits are mostly for one machine, whose own retry honours them.
@@ -194,13 +198,13 @@ class Budget:
 
     @asynccontextmanager
     async def sending(self, method: str, url: str) -> AsyncIterator[Ticket]:
-        """A read waits here. A write never does, since the read that it rests on would go stale."""
+        """A read waits here. A write waits a moment at most, since the read that it rests on would go stale."""
         (lane, provider), turn = self._route(method, url), _TURN.get()
         if method == "GET":
             rank = _Rank.BEFORE_A_WRITE if turn else _Rank.IDLE if IDLE.get() else _Rank.AWAITED
             ticket = await lane.wait(rank, provider)
         else:
-            lane.require_voice(provider)
+            await lane.require_voice(provider)
             ticket = lane.take(provider)
             if turn:
                 turn.give_back()
