@@ -27,6 +27,10 @@ def _connected(tenant, peer="hub", account="logs", forwarded=False, **spec):
     } | spec
 
 
+def _widened(tenant):
+    return _connected(tenant, forwarded=True, vnet={"cidrs": ["10.20.0.0/15"]})
+
+
 def _rewired(tenant):
     return _connected(tenant, "lab", "images", bastion=False, privateDns={"record": "api"})
 
@@ -37,7 +41,8 @@ CONNECTED = Story(
     [
         rolling_back("failed create", _connected, quota_for("/privateEndpoints/")),
         applying("create", _connected),
-        applying("change", lambda tenant: _connected(tenant, forwarded=True, vnet={"cidrs": ["10.20.0.0/15"]})),
+        # Telling the peer of a new range counts as a removal: the change goes only forward from there.
+        applying("change", _widened, allow_destroy=True),
         applying("rewire", _rewired, allow_destroy=True),
         deleting(),
     ],
