@@ -60,11 +60,15 @@ async def test_the_pools_own_loop_replaces_what_has_expired(pools):
     assert (await pools.vm_writes())[1:3] == [("PUT", pools.machine(2)), ("DELETE", pools.machine(1))]
 
 
-async def test_a_vanished_machine_is_replaced_whatever_the_budget(tenant, pools):
+async def test_a_vanished_machine_is_replaced_whatever_the_budget_and_reconcile_tries_again_at_once(tenant, pools):
     await pools.apply(pool(1, disruption={"budgets": [{"nodes": 0}]}))
     await tenant.remove(pools.id(1))
+    await tenant.deny("/networkInterfaces/")
+    with pytest.raises(RequestFailed, match="RequestDisallowedByPolicy"):
+        await pools.reconcile()
+    await tenant.clear_faults()
 
-    assert states(await pools.reconcile()) == {2: "Ready"}
+    assert states(await pools.reconcile()) == {3: "Ready"}
     assert await pools.whole(1)
 
 

@@ -81,6 +81,7 @@ class Roster(Model):
     written: list[str] = Field(default_factory=list)  # tags and entries that are ours to remove
     apply_id: str = ""
     asked: str = ""
+    checked: str = ""
     applying: bool = False  # the pool has not been at rest since that apply
 
     def at(self, *stages: Stage) -> list[Machine]:
@@ -102,6 +103,7 @@ class PoolOrder(Model):
     founder: bool = False  # no other pool has had control-plane machines
     requested: list[str] = Field(default_factory=list)
     asked: str = ""  # the id of the last request to replace a machine
+    checked: str = ""  # and of the last to reconcile
 
 
 def pool_workflow_id(order: PoolOrder) -> str:

@@ -13,7 +13,7 @@ from trueup.plan.pool.steps import Steps
 
 
 def take_order(order: PoolOrder, roster: Roster) -> None:
-    """An apply, or a request to replace a machine, gives what had failed a fresh start."""
+    """Someone's request gives what had failed a fresh start."""
     if order.apply_id != roster.apply_id:
         roster.apply_id, roster.applying = order.apply_id, True
         roster.launching, roster.replacing, roster.shortages = None, None, {}
@@ -21,6 +21,8 @@ def take_order(order: PoolOrder, roster: Roster) -> None:
             machine.stage = Stage.CLEANING if machine.failure else machine.stage  # that failure is not this apply's
     if order.asked != roster.asked:
         roster.asked, roster.replacing = order.asked, None
+    if order.checked != roster.checked:
+        roster.checked, roster.launching = order.checked, None
 
 
 def doubtful(order: PoolOrder, roster: Roster, listing: Mapping[str, Observed]) -> list[str]:

@@ -63,7 +63,7 @@ class Links:
         for link in self.state.pools.values() if request_ids else ():
             if link.report and not link.report.busy:
                 link.requests += request_ids
-            amend(self.state, link)
+            amend(self.state, link, checked=request_ids[-1])
         self._hand_over(request_ids)
 
     def _request(self, request_id: str, name: str) -> None:
