@@ -9,7 +9,8 @@ from trueup.model.plan import Action, Step
 from trueup.model.resource import Observed, Record, Resource, State, is_ownership_tag
 from trueup.plan.diff import besides, current, describe, differing, listed
 from trueup.plan.draft import Draft, record_of
-from trueup.plan.order import wait_for, widened
+from trueup.plan.links import order_writes
+from trueup.plan.order import widened
 from trueup.plan.ownership import Standing, holder
 from trueup.plan.replacement import forcing
 from trueup.plan.room import twins
@@ -32,11 +33,9 @@ class Convergence:
         for resource in resources:
             self.decide(resource)
         self._follow(resources, self.draft.steps[first:])
-        steps = self.draft.steps[first:]
-        writes = [step for step in steps if step.action is not Action.TRIM]
-        uses = {r.key: [*r.needs, *(key for key, _ in references(r.fields))] for r in resources}
-        wait_for(writes, writes, uses)
-        return steps
+        writes = [step for step in self.draft.steps[first:] if step.action is not Action.TRIM]
+        self.draft.steps += order_writes(self.draft, resources, writes)
+        return self.draft.steps[first:]
 
     def _follow(self, resources: list[Resource], steps: list[Step]) -> None:
         """What has a copy of another's ranges takes the new ones once they are final, which is after the trims."""
