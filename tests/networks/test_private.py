@@ -96,3 +96,14 @@ async def test_a_subnet_that_holds_machines_cannot_move_from_under_the_api(tenan
         await tenant.client.apply(moved, allow_destroy=True)
 
     assert await tenant.writes() == []
+
+
+@pytest.mark.parametrize("part", ["privateDns", "securityGroup"])
+async def test_a_named_group_that_does_not_exist_is_refused_before_the_first_write(tenant, part):
+    elsewhere = {part: {"name": THEIR_ZONE, "resourceGroup": "misspelt"}}
+    spec = SMALL | elsewhere if part == "privateDns" else {"subnets": [{"role": "node", **elsewhere}]}
+
+    with pytest.raises(RequestFailed, match=f"{THEIR_ZONE}.* resource group misspelt, which does not exist"):
+        await tenant.apply(**spec)
+
+    assert await tenant.written() == []

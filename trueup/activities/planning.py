@@ -214,9 +214,16 @@ class _Planning:
         if not draft.refusals:
             draft.refusals += self.provider.obstacles(self.owner, resources, draft.observed, draft.records)
         if self.offered and self.desired:
+            await self._require_places([resource for resource in resources if resource.key not in draft.observed])
             await admit_pools(self.clouds, draft, self.ledger.desired, self.desired, adopt=request.adopt)
         planner.require_consent(draft, request, saga.undo if saga else Undo())
         self._require_room()
+
+    async def _require_places(self, new: Sequence[Resource]) -> None:
+        missing = await self.cloud.homeless(self.owner, new)
+        for resource in new:
+            if (place := missing.get(resource.key)) and not (resource.given or resource.must_exist):
+                self.draft.refuse(resource, f"would be in {place}, which does not exist. Correct that, or create it")
 
     async def _delete(self) -> None:
         request, stored = self.order.request or Request(), self.ledger.stored

@@ -46,6 +46,9 @@ class Cloud(Protocol):
     async def occupants(self, owner: Owner, container: Handle, ours: Mapping[str, Observed]) -> list[Occupant]:
         """All that would go with a container. `ours` is the evidence for what the cloud controller made."""
 
+    async def homeless(self, owner: Owner, new: Sequence[Handle]) -> dict[str, str]:
+        """By key, those of the new whose place does not exist and is no resource of the cluster, with its name."""
+
     async def review(self, owner: Owner, doubt: Doubt) -> Doubt | None:
         """With its suspects as they are now, or None once it is over. Only a cloud that gives checkpoints has any."""
 

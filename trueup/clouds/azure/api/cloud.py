@@ -8,6 +8,7 @@ from trueup.clouds.azure.api.machines import AzureMachines
 from trueup.clouds.azure.api.reading import Reading
 from trueup.clouds.azure.api.survey import survey
 from trueup.clouds.azure.environments import environment
+from trueup.clouds.azure.ids import ArmId
 from trueup.clouds.azure.kind import TAGS, Kind
 from trueup.clouds.azure.kinds import KINDS
 from trueup.clouds.protocol import Receipt, Settings
@@ -38,6 +39,15 @@ class Azure:
 
     async def occupants(self, owner: Owner, container: Handle, ours: Mapping[str, Observed]) -> list[Occupant]:
         return await survey(Reading(self._arm, owner), owner, container, ours)
+
+    async def homeless(self, owner: Owner, new: Sequence[Handle]) -> dict[str, str]:
+        reading, home = Reading(self._arm, owner), (owner.scope["subscriptionId"].lower(), owner.scope["resourceGroup"])
+        places = [(handle, ArmId.parse(handle.id)) for handle in new]
+        return {
+            handle.key: f"resource group {place.group}"
+            for handle, place in places
+            if (place.subscription.lower(), place.group.lower()) != home and await reading.lacks_group(handle)
+        }
 
     def turn(self, owner: Owner, record: Record, *, deleting: bool, retry: bool) -> AbstractAsyncContextManager[None]:
         return self._arm.budget.turn("DELETE" if deleting else "PUT", record.id, returning=retry)

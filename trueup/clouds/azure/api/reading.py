@@ -93,6 +93,13 @@ class Reading:
                 self._missing_groups.add(_group_of(resource_id))
         return self._fetched[resource_id.lower()]
 
+    async def lacks_group(self, member: Handle) -> bool:
+        """Asks after one member for each group, since the right to write one is no right to read the group."""
+        group = _group_of(member.id)
+        if not any(_group_of(asked) == group for asked in self._fetched):
+            await self.get(KINDS[member.kind], member.id)
+        return group in self._missing_groups
+
     async def _skip_missing_group(self, handles: Sequence[Handle]) -> None:
         """A new cluster's group does not exist, and the answer for one member is then the answer for all.
 

@@ -53,6 +53,9 @@ class Outscale:
     async def occupants(self, owner: Owner, container: Handle, ours: Mapping[str, Observed]) -> list[Occupant]:
         return await survey.occupants(Reading(self._api, owner), container, ours)
 
+    async def homeless(self, owner: Owner, new: Sequence[Handle]) -> dict[str, str]:
+        return {}  # a Net is always in the graph
+
     async def review(self, owner: Owner, doubt: Doubt) -> Doubt | None:
         return await creation.review(Reading(self._api, owner), doubt)
 
