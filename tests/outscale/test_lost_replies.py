@@ -1,11 +1,16 @@
 """A create whose reply is lost is found again, or else what it may have made is reported and left."""
 
 import asyncio
+import time
 
 import pytest
 
 from tests.outscale.test_life_cycle import NODES, PUBLIC
 from tests.rig.outscale import BASTION, unmarked
+from trueup.clouds.outscale.api.cloud import Outscale
+from trueup.clouds.outscale.api.intent import Intent
+from trueup.model.errors import CloudError
+from trueup.model.resource import Doubt, Owner
 from trueup.starter import RequestFailed
 
 NO_GROUPS = dict.fromkeys(("worker", "node", "controlPlane"), False)
@@ -95,6 +100,21 @@ async def test_a_rollback_deletes_what_was_made_and_never_tagged(account):
         await account.apply(**ONE_SUBNET)
 
     assert (await account.written(), await account.cloud()) == (["CreateNet", "CreateTags", "DeleteNet"], {})
+
+
+async def test_a_create_that_is_given_up_is_not_forgotten_while_its_result_may_be_slow_to_show(account):
+    cloud, owner = Outscale(account.stack.settings), Owner(name="a", uid="b", scope={"region": account.region})
+
+    def unlisted(age):
+        intent = Intent(token="t", made="vpc-0000abcd", at=time.time() - age)
+        return Doubt(label="net a-net", kind="net", checkpoint=intent.checkpoint())
+
+    try:
+        with pytest.raises(CloudError, match="vpc-0000abcd was made, and is not listed yet"):
+            await cloud.review(owner, unlisted(0))
+        assert await cloud.review(owner, unlisted(60)) is None
+    finally:
+        await cloud.close()
 
 
 @pytest.mark.soak

@@ -39,8 +39,7 @@ async def create(reading: Reading, record: Record, fields: Fields, retry: bool) 
         return await _intend(reading, kind, record, fields)
     intent = Intent.model_validate(record.checkpoint)
     if intent.made:
-        if await reading.by_id(kind, intent.made) is None and time.time() - intent.at < _READ_LAG:
-            raise CloudError(Severity.TRANSIENT, "NotListedYet", f"{intent.made} was made, and is not listed yet")
+        await _require_gone(reading, kind, intent)
         if not retry:
             raise never_came_up(intent.made)
         return await _intend(reading, kind, record, fields)
@@ -53,6 +52,13 @@ async def create(reading: Reading, record: Record, fields: Fields, retry: bool) 
     intent.made = await _send(reading, kind, record.name, fields, intent.token, retry)
     intent.before, intent.at = [], time.time()
     return Receipt(created=True, id=intent.made, checkpoint=intent.checkpoint())
+
+
+async def _require_gone(reading: Reading, kind: Kind, intent: Intent) -> None:
+    """What was made and has not been found may only be slow to show. It has no tags, so to forget it is to leak it."""
+    body = await reading.by_id(kind, intent.made)
+    if not (body and is_tombstone(body)) and time.time() - intent.at < _READ_LAG:
+        raise CloudError(Severity.TRANSIENT, "NotListedYet", f"{intent.made} was made, and is not listed yet")
 
 
 async def _intend(reading: Reading, kind: Kind, record: Record, fields: Fields) -> Receipt:
@@ -106,6 +112,7 @@ async def review(reading: Reading, doubt: Doubt) -> Doubt | None:
     """What an abandoned create may have left. None once nothing is suspect, and nothing more can land."""
     kind, intent = KINDS[doubt.kind], Intent.model_validate(doubt.checkpoint)
     if intent.made:
+        await _require_gone(reading, kind, intent)
         return None
     found = [kind.id_of(body) for body in await reading.newcomers(kind, intent)]
     since = doubt.since or time.time()
