@@ -178,6 +178,14 @@ def test_outbound_load_balancers_number_their_addresses():
     assert {"pip-prod-node-outbound-1", "pip-prod-node-outbound-2", "pip-prod-controlplane-outbound"} < built.keys()
 
 
+def test_outbound_frontends_that_capz_overwrites_get_its_names_and_a_warning():
+    text = network(nodeOutboundLB={"frontendIPs": [{"name": "out", "publicIP": {"name": "out-pip"}}]})
+
+    assert entries(by_name(text)["prod"], "frontends").keys() == {"prod-frontEnd"}
+    assert "pip-prod-node-outbound" in names(text, "publicIP")
+    assert any("spec.networkSpec.nodeOutboundLB.frontendIPs[0] is not used" in w for w in reading(text).warnings)
+
+
 def test_ipv6_nodes_leave_by_a_load_balancer():
     text = network(
         vnet={"cidrBlocks": ["10.0.0.0/8", "2001:db8::/56"]},
@@ -253,10 +261,11 @@ REFUSED = [
     (balancer("apiServerLB", idleTimeoutInMinutes=99), "networkSpec.apiServerLB.idleTimeoutInMinutes", "30"),
     (balancer("apiServerLB", frontendIPs=[{"name": "a"}, {"name": "b"}]), "networkSpec.apiServerLB.frontendIPs", "one"),
     (balancer("controlPlaneOutboundLB"), "networkSpec.controlPlaneOutboundLB", "Internal"),
-    (
-        balancer("nodeOutboundLB", frontendIPs=[{"name": "a"}]),
-        "networkSpec.nodeOutboundLB.frontendIPs[0]",
-        "CAPZ makes",
+    (balancer("apiServerLB", id=network_id("loadBalancers/x")), "networkSpec.apiServerLB.id", "name: x"),
+    (balancer("nodeOutboundLB", id=network_id("loadBalancers/x")), "networkSpec.nodeOutboundLB.id", "name: x"),
+    *(
+        (subnets(NODE | {part: {"id": network_id(f"{part}s/x")}}), f"networkSpec.subnets[0].{part}.id", "name: x")
+        for part in ("securityGroup", "routeTable", "natGateway")
     ),
     (subnets(CONTROL, NODE | {"cidrBlocks": ["10.0.1.0/24"]}), "networkSpec.subnets[1].cidrBlocks[0]", "overlaps"),
     (subnets(NODE | {"securityGroup": {"tags": {"a": "b"}}}), "networkSpec.subnets[0].securityGroup.tags", "Move"),

@@ -25,6 +25,7 @@ def convert_api_server(draft: Draft) -> Json:
         return {"enabled": False}
     if balancer.frontend_count != 1:
         draft.refuse((*_API, "frontendIPsCount"), "must be 1 for the API's load balancer")
+    draft.require_named(balancer, _API)
     server = _private(draft, balancer) if draft.private else _public(draft, balancer)
     return server | stated(
         host=_own_host(draft, endpoint.host) or server.get("host"),
@@ -109,6 +110,7 @@ def _outbound(
     draft: Draft, balancer: api.LoadBalancer, name: str, pool: str, role: str, ours: FieldPath, theirs: FieldPath
 ) -> Json:
     draft.trace(ours, theirs, publicIPs="availabilityZones", **_RENAMED)
+    draft.require_named(balancer, theirs)
     count = balancer.frontend_count
     if balancer.type != "Public":
         draft.refuse((*theirs, "type"), "must be Public for an outbound load balancer")
@@ -119,8 +121,10 @@ def _outbound(
     for index, frontend in enumerate(balancer.frontends):
         ip = frontend.public_ip or api.PublicIP()
         if ip.name != made.get(frontend.name) or ip.dns_name or ip.ip_tags or frontend.private_ip:
-            remedy = "Remove it, or run `trueup convert` without it and then name the addresses"
-            draft.refuse((*theirs, "frontendIPs", index), f"is not one that CAPZ makes of frontendIPsCount. {remedy}")
+            draft.warnings.append(
+                f"spec.{'.'.join(map(str, theirs))}.frontendIPs[{index}] is not used: as in CAPZ, frontendIPsCount "
+                "alone gives the frontends. To name the addresses, run `trueup convert` and edit publicIPs"
+            )
     return stated(
         name=name,
         backendPoolName=balancer.backend_pool.name or f"{pool}-outboundBackendPool",

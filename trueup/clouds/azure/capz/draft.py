@@ -58,6 +58,12 @@ class Draft:
     def refuse(self, path: FieldPath, message: str) -> None:
         self.problems.append(Problem(("spec", *path), message))
 
+    def require_named(self, found: api.Identified, path: FieldPath) -> None:
+        """An id alone looks like bringing one's own, and would get a new one under the default name."""
+        name = found.id.rstrip("/").rpartition("/")[2]
+        if found.id.startswith("/") and name.lower() != found.name.lower():
+            self.refuse((*path, "id"), f"is not used, since CAPZ finds it by name. Give `name: {name}`, or remove it")
+
     def trace(self, ours: FieldPath, theirs: FieldPath, **renamed: str) -> None:
         """Notes where a part came from, and CAPZ's names for those of its fields that it calls something else."""
         self.origins["spec", *ours] = ("spec", *theirs)

@@ -76,6 +76,9 @@ def common_fields(draft: Draft, slot: Slot) -> Json:
     expected = f"{place}/{draft.vnet_name}/subnets/{slot.name(draft) or 'AzureBastionSubnet'}"
     if subnet.id.startswith("/") and not subnet.id.lower().rstrip("/").endswith(expected.lower()):
         draft.refuse((*slot.theirs, "id"), f"is not the subnet that the names give, ...{expected}. Make them agree")
+    draft.require_named(subnet.security_group, (*slot.theirs, "securityGroup"))
+    draft.require_named(subnet.route_table, (*slot.theirs, "routeTable"))
+    draft.require_named(subnet.nat_gateway, (*slot.theirs, "natGateway"))
     endpoints = [stated(service=found.service, locations=found.locations) for found in subnet.service_endpoints]
     return stated(cidrs=subnet.cidr_blocks or _default_ranges(draft, slot), serviceEndpoints=endpoints)
 
