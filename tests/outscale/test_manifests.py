@@ -4,10 +4,12 @@ import sys
 
 import pytest
 
+from tests.manifest.files import reading
 from tests.outscale.test_life_cycle import NODES, PUBLIC
 from tests.rig.outscale import BASTION
 from tests.rig.stack import ROOT, SHARED, run
 from trueup.clouds.registry import parse, provider
+from trueup.manifest.writer import to_yaml
 from trueup.model.errors import InvalidManifest
 from trueup.starter import load
 
@@ -128,6 +130,39 @@ def test_use_existing_leaves_only_the_load_balancer_to_make():
     )
 
     assert [label for label, resource in resources(document).items() if not resource.given] == ["loadBalancer prod-k8s"]
+
+
+PING = {"ipProtocol": "icmp", "fromPortRange": 3, "ipRange": "10.0.0.0/16"}
+BALANCED = {"name": "lb", "roles": ["loadbalancer"]}
+THEIR_NET = {
+    "net": {"resourceId": "vpc-00000001"},
+    "subnets": [{"resourceId": "subnet-00000001", "roles": ["loadbalancer", "controlplane", "worker"]}],
+}
+TABLE = {"role": "worker", "routes": [{"targetType": "gateway", "destination": "0.0.0.0/0"}]}
+TWO_PUBLIC = [{"name": f"public-{number}", "ipSubnetRange": f"10.0.{number}.0/24"} for number in (1, 2)]
+UNUSED = {
+    "securityGroups[0].securityGroupRules": {
+        "securityGroups": [BALANCED | {"resourceId": "sg-00000001", "securityGroupRules": [PING]}]
+    },
+    "securityGroups[0].description": {"securityGroups": [BALANCED | {"description": "ours"}]},
+    "securityGroups[0].securityGroupRules[0].toPortRange": {
+        "securityGroups": [BALANCED | {"securityGroupRules": [PING | {"toPortRange": 4}]}]
+    },
+    "additionalSecurityRules[0].rules[0].ipRange": {
+        "additionalSecurityRules": [{"roles": ["worker"], "rules": [PING | {"ipRanges": ["10.1.0.0/16"]}]}]
+    },
+    "routeTables": THEIR_NET | {"useExisting": {"net": True}, "routeTables": [TABLE]},
+    "natServices[0]": THEIR_NET | {"useExisting": {"net": True}, "natServices": [{"name": "out"}]},
+    "routeTables[0].routes": THEIR_NET | {"routeTables": [TABLE | {"resourceId": "rtb-00000001"}]},
+    "loadBalancer.subnetname": {"subnets": TWO_PUBLIC, "loadBalancer": {"subnetname": "public-2"}},
+}
+
+
+@pytest.mark.parametrize("field", UNUSED)
+def test_a_field_of_the_provider_that_changes_nothing_is_named_in_a_warning(field):
+    [warning] = [text for text in reading(to_yaml(osc(**UNUSED[field]))).warnings if "is not used" in text]
+
+    assert warning.startswith(f"spec.network.{field}: ")
 
 
 def test_the_providers_own_groups_get_their_rules_and_no_others():

@@ -4,6 +4,7 @@ from trueup.clouds.outscale.caposc.api import OscCluster
 from trueup.clouds.outscale.caposc.draft import Draft, identity, stated
 from trueup.clouds.outscale.caposc.groups import add_groups
 from trueup.clouds.outscale.caposc.subnets import add_subnets
+from trueup.clouds.outscale.caposc.unused import unused_fields
 from trueup.manifest.cluster_api import Conversion, Source
 from trueup.manifest.validation import validate
 from trueup.model.errors import InvalidManifest
@@ -24,6 +25,7 @@ def convert(source: Source) -> Conversion:
     _add_bastion(draft)
     if draft.problems:
         raise InvalidManifest(draft.problems)
+    draft.conversion.warnings += unused_fields(spec.network, subregions)
     if spec.credentials:
         draft.warn("spec.credentials is ignored: trueup acts in the account of the worker's OSC_ACCESS_KEY")
     if spec.network.reconciliation_rules:
