@@ -23,6 +23,7 @@ from temporalio.client import WorkflowFailureError, WorkflowHistory
 from temporalio.worker import Replayer
 
 from tests.promises.stories import STORIES
+from tests.rig.outscale import own_account
 from tests.rig.pools import OTHER_SIZE, Pools, pool
 from tests.rig.stack import ROOT, running_stack
 from tests.rig.tenant import own_tenant
@@ -155,6 +156,23 @@ async def _run_a_pool(stack):
     return tenant.name
 
 
+async def _live_on_outscale(stack):
+    """Assigned ids bring checkpoints, steps of several activities, links, and a doubt about a lost reply."""
+    groups = dict.fromkeys(("worker", "controlPlane", "node"), False)
+    async with own_account(stack) as account:
+        await account.deny("CreateTags")
+        with suppress(RequestFailed):
+            await account.apply(securityGroups=groups)
+        await account.clear_faults()
+        await account.fault("CreatePublicIp", when="drop", times=1)
+        await account.apply(securityGroups=groups)
+        await account.call("DeleteNatService", NatServiceId=(await account.named("public-a-nat"))[0])
+        await account.at_rest()
+        await account.client.reconcile(account.name)
+        await account.client.delete(account.name)
+    return account.name
+
+
 def _unsigned(value):
     """Without what names the machine that made it."""
     if isinstance(value, list):
@@ -173,6 +191,7 @@ async def record():
             names = {await _live(stack, story): story.name for story in STORIES if story.saved}
             names[await _handle_every_request(stack)] = "requests"
             names[await _run_a_pool(stack)] = "pool"
+            names[await _live_on_outscale(stack)] = "outscale"
             await asyncio.sleep(2)  # Temporal's listing lags
             runs = sorted([run async for run in stack.temporal.list_workflows()], key=lambda run: run.start_time)
             shutil.rmtree(folder, ignore_errors=True)
