@@ -118,3 +118,39 @@ async def test_one_wrong_not_found_does_not_make_a_check_disown_a_subnet(tenant)
 
     for _ in range(2):
         assert (await tenant.client.reconcile(tenant.name)).conditions == []
+
+
+async def test_whole_group_spares_a_subnet_that_someone_adds_to_our_vnet_after_the_plan(tenant):
+    await tenant.their_vnet(cidr="172.16.0.0/16")
+    subnets, peerings = [NODES], [{"vnet": {"name": "hub", "resourceGroup": "lan"}}]
+    await tenant.apply(vnet={"cidrs": ["10.0.0.0/8"]}, subnets=subnets, peerings=peerings)
+    await tenant.fault("DELETE", "/virtualNetworkPeerings/", when="hold", times=1)
+    deleting = asyncio.create_task(tenant.client.delete(tenant.name, whole_group=True))
+    await tenant.held()
+
+    vnet = tenant.id("virtualNetworks", f"{tenant.name}-vnet")
+    theirs = await tenant.put(f"{vnet}/subnets/theirs", {"addressPrefix": "10.200.0.0/24"})
+    await tenant.release()
+    await deleting
+
+    assert theirs in await tenant.cloud()
+
+
+async def test_a_delete_from_the_cloud_alone_leaves_what_another_cluster_kept(tenant):
+    kept = await tenant.put(
+        tenant.id("routeTables", "kept"), tags={"trueup-cluster": "other", "trueup-uid": "released"}
+    )
+    manifest = tenant.manifest(subnets=[{"role": "cluster", "routeTable": {"name": "kept", "adopt": True}}])
+
+    await tenant.client.delete(manifest, adopt=True)
+
+    assert kept in await tenant.cloud()
+
+
+async def test_a_reference_that_stays_invalid_rolls_the_create_back(tenant):
+    await tenant.fault("PUT", "/natGateways/", status=400, code="InvalidResourceReference", retryAfter=1)
+
+    with pytest.raises(RequestFailed, match=r"rolled back.*InvalidResourceReference"):
+        await tenant.apply()
+
+    assert await tenant.cloud() == {}

@@ -23,6 +23,7 @@ from trueup.plan.ownership import holder, proven
 
 _MOST_WRITES = 8  # in one attempt; each lost race for an etag costs one
 _SETTLING = 30.0  # seconds to wait for a resource that is busy, or that is too new to be seen
+_FLEETING_ATTEMPTS, _FLEETING_WAIT = 4, 3.0
 _OPERATION = 1800.0  # seconds to follow an operation before the workflow is told to call again
 
 
@@ -63,6 +64,10 @@ class ResourceActivities:
                 result = attempt.result("blocked", condition=condition)
                 if error.severity in (Severity.BLOCKED, Severity.STALE):
                     return result
+                if error.severity is Severity.FLEETING:
+                    lasting = activity.info().attempt >= _FLEETING_ATTEMPTS
+                    error.severity = Severity.TERMINAL if lasting else Severity.TRANSIENT
+                    error.retry_after = error.retry_after or _FLEETING_WAIT
                 raise failure(error, message, result) from None
 
 
@@ -176,8 +181,11 @@ class _Attempt:
             return self.result("done")
         if not proven(self.owner, self.record, live, self.traits):
             return self._stale(holder(live))
-        if self.traits.container and not self.order.whole:
+        if self.traits.container:
             inside = await self.cloud.occupants(self.owner, self.record, {})
+            if self.order.whole:  # strangers may go, but not what is inside ours or in its place
+                ours = {record.key for record in self.order.covers}
+                inside = [found for found in inside if {found.handle.key, found.handle.parent} & ours]
             if unplanned := self._not_covered(inside):
                 return self._stale(f"now holds {listed(unplanned)}")
         return await self._send(self.cloud.delete(self.owner, self.record, live))

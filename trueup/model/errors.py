@@ -62,6 +62,7 @@ class InvalidManifest(Refused):
 class Severity(StrEnum):
     STALE = "stale"  # the resource changed since it was read: read again
     TRANSIENT = "transient"  # retry
+    FLEETING = "fleeting"  # retry, but terminal if it lasts
     BLOCKED = "blocked"  # wait for a person, and say so
     TERMINAL = "terminal"  # fail the saga
 

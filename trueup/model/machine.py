@@ -150,7 +150,7 @@ class PoolLink(Model):
 
 
 class PoolState(Model):
-    format: int
+    format: Literal[1]
     uid: str  # of the cluster that the roster belongs to
     order: PoolOrder
     roster: Roster = Field(default_factory=Roster)

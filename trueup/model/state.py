@@ -14,7 +14,9 @@ from trueup.model.request import Outcome, Request
 from trueup.model.resource import Doubt, Inventory, Owner, Record
 from trueup.model.status import Condition, Event, Leftover, Phase
 
-FORMAT = 1
+# A worker does not take up state in a format that is newer than it is: the task waits for one that can.
+Format = Literal[1]
+FORMAT: Format = 1
 
 
 class Undo(Model):
@@ -65,7 +67,7 @@ class Accepted(Model):
 
 
 class ClusterState(Model):
-    format: int
+    format: Format
     ledger: Ledger
     generation: int = 0
     applied_generation: int = 0

@@ -208,7 +208,7 @@ def recover(draft: Draft, resources: list[Resource]) -> None:
     """Rebuilds an inventory from the marks in the cloud, for a delete of a cluster that Temporal does not know."""
     for resource, found in zip(resources, standings(draft, resources, applying=True, adopt=True).values(), strict=True):
         if live := draft.observed.get(resource.key):
-            ours = found in (Standing.OWNED, Standing.ADOPT) and bool(live.mark.uid)
+            ours = found in (Standing.OWNED, Standing.ADOPT) and live.mark.cluster == draft.owner.name
             details = {"former_uid": live.mark.uid} if ours else {"ownership": "external"}
             draft.records[resource.key] = record_of(resource, live, **details)
 

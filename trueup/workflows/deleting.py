@@ -30,7 +30,7 @@ async def delete(rounds: Rounds) -> None:
     if not state.deleting:
         overtaken = [other.request_id for other in (state.waiting, ledger.saga and ledger.saga.request) if other]
         mailbox.end_all(overtaken, "superseded", "the cluster is being deleted")
-        mailbox.log("Deleting", f"{len(plan.steps)} steps")
+        mailbox.log("Deleting", "the delete has begun")
         ledger.owner = plan.owner or ledger.owner
         state.deleting, state.waiting, state.failure, state.setbacks = True, None, None, 0
     if state.pools:
