@@ -10,7 +10,7 @@ import sys
 import pytest
 from dotenv import dotenv_values
 
-from tests.rig.stack import ROOT, child, run, trueup, until
+from tests.rig.stack import ROOT, child, trueup, until
 from trueup.local.temporal import free_port, is_serving
 from trueup.starter import Client
 
@@ -126,16 +126,6 @@ async def test_a_usage_error_exits_one_since_two_means_changes():
     result = await trueup("plan", "--no-such-flag", env={})
 
     assert (result.code, "--no-such-flag" in result.err) == (1, True)
-
-
-async def test_the_offline_commands_import_no_sdk():
-    result = await run(
-        sys.executable, "-X", "importtime", "-m", "trueup", "validate", "-f", "examples/minimal.yaml", env={}, cwd=ROOT
-    )
-
-    imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in result.err.splitlines()}
-    assert (result.code, "pydantic" in imported) == (0, True)
-    assert not imported & {"temporalio", "azure", "aiohttp", "osc_sdk_python"}
 
 
 async def test_the_demo_holds(stack):

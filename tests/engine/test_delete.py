@@ -135,3 +135,14 @@ async def test_a_caller_whose_rights_go_with_the_group_still_finishes(tenant):
 
     assert (await tenant.client.delete(tenant.name)).phase == "Deleted"
     assert await tenant.cloud() == {}
+
+
+async def test_a_delete_that_interrupts_a_change_still_keeps_what_the_stored_manifest_keeps(tenant):
+    await tenant.apply(apiServer={"publicIP": {"onDelete": "keep"}})
+    await tenant.fault("PUT", "/loadBalancers/", status=403, code="AuthorizationFailed")
+    await tenant.client.apply(tenant.manifest(apiServer={"port": 443}), wait=False)
+    await tenant.condition("AuthorizationFailed")
+
+    await tenant.client.delete(tenant.name)
+
+    assert set(await tenant.cloud()) == {tenant.group, tenant.id("publicIPAddresses", f"pip-{tenant.name}-apiserver")}

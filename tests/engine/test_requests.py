@@ -4,7 +4,6 @@ import asyncio
 
 import pytest
 
-from tests.rig.stack import until
 from trueup.starter import Refused, RequestFailed
 
 
@@ -49,11 +48,12 @@ async def test_once_a_delete_is_accepted_an_apply_is_refused_and_creates_nothing
 
 
 async def test_a_delete_that_comes_before_the_first_plan_leaves_the_cloud_untouched(tenant):
-    await tenant.fault("GET", f"/{tenant.name}$", when="hold", times=1)
+    await tenant.fault("GET", when="hold")
     applying = asyncio.create_task(tenant.apply())
     await tenant.held()
 
     await tenant.client.delete(tenant.name, wait=False)
+    await tenant.clear_faults()
     await tenant.release()
 
     with pytest.raises(RequestFailed, match="superseded"):
@@ -112,25 +112,9 @@ async def test_a_resent_request_is_not_applied_twice_even_after_its_workflow_has
 async def test_two_hundred_quiet_passes_keep_every_history_short_and_write_nothing(tenant):
     status = await tenant.apply(reconcile={"interval": "100ms"})
     await tenant.clear_log()
-    first_run = (await tenant.workflow.describe()).raw_description.workflow_execution_info.first_run_id
 
-    async def runs():
-        found, run_id = [], first_run
-        while run_id:
-            history = await tenant.stack.temporal.get_workflow_handle(tenant.workflow.id, run_id=run_id).fetch_history()
-            found.append(history.events)
-            run_id = history.events[-1].workflow_execution_continued_as_new_event_attributes.new_execution_run_id
-        return found
+    runs = await tenant.idle_runs(passes=200)
 
-    def passes(events):
-        return sum(event.HasField("activity_task_completed_event_attributes") for event in events)
-
-    async def enough():
-        await asyncio.sleep(3)
-        found = (await runs())[1:]
-        return sum(map(passes, found)) >= 200 and found
-
-    histories = await until(enough)
-    assert max(map(len, histories)) < 1500
-    assert all(50 <= passes(events) <= 100 for events in histories[:-1])
+    assert max(run.events for run in runs) < 1500
+    assert all(50 <= run.passes <= 100 for run in runs[1:-1])
     assert (await tenant.status(), await tenant.writes()) == (status, [])

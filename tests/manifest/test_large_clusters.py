@@ -28,20 +28,11 @@ async def test_the_largest_cluster_idles_for_two_hundred_passes_with_bounded_his
     assert len(await tenant.cloud()) == MAX_RESOURCES
     await tenant.apply(**large.largest(), reconcile={"interval": "100ms"})
     await tenant.clear_log()
-    run_id, passes, runs = (await tenant.workflow.describe()).run_id, 0, []
 
-    while passes < 200:
-        run = tenant.stack.temporal.get_workflow_handle(f"cluster/{tenant.name}", run_id=run_id)
-        async for event in run.fetch_history_events(wait_new_event=True):
-            passes += event.activity_task_scheduled_event_attributes.activity_type.name == "MakePlan"
-            run_id = event.workflow_execution_continued_as_new_event_attributes.new_execution_run_id
-        assert run_id, "the run ended without a successor"
-        info = (await run.describe()).raw_info
-        runs.append((info.history_length, info.history_size_bytes))
+    runs = await tenant.idle_runs(passes=200)
 
-    print(f"{passes} passes; events and bytes of each run: {runs}")
-    assert max(events for events, _ in runs) < 1500
-    assert max(size for _, size in runs) < 10_000_000  # where Temporal starts to warn
+    assert max(run.events for run in runs) < 1500
+    assert max(run.bytes for run in runs) < 10_000_000  # where Temporal starts to warn
     assert await tenant.writes() == []
     await tenant.client.delete(tenant.name)
     assert await tenant.cloud() == {}

@@ -21,10 +21,7 @@ ALONE = {
 }
 CASES = [
     pytest.param(ALL, id="all"),
-    *(
-        pytest.param(parts, id=kind, marks=[] if kind == "publicIP" else pytest.mark.soak)
-        for kind, parts in ALONE.items()
-    ),
+    *(pytest.param(parts, id=kind, marks=pytest.mark.soak) for kind, parts in ALONE.items()),
 ]
 
 

@@ -1,6 +1,7 @@
 """One test's own subscription, and the other people who work in it. They use plain HTTP, not trueup's code."""
 
 import asyncio
+from collections import namedtuple
 from contextlib import asynccontextmanager, suppress
 from uuid import uuid4
 
@@ -19,6 +20,7 @@ _API_VERSIONS = {
     "microsoft.network": "2025-03-01",
     "": "2025-04-01",
 }
+Run = namedtuple("Run", "passes events bytes")
 
 
 class Tenant:
@@ -55,6 +57,21 @@ class Tenant:
     @property
     def workflow(self):
         return self.stack.temporal.get_workflow_handle(f"cluster/{self.name}")
+
+    async def idle_runs(self, passes):
+        """Follows the cluster's workflow from run to run until it has made this many checks."""
+        run_id, runs = (await self.workflow.describe()).run_id, []
+        while (left := passes - sum(run.passes for run in runs)) > 0:
+            assert run_id, "the run ended without a successor"
+            handle, made = self.stack.temporal.get_workflow_handle(self.workflow.id, run_id=run_id), 0
+            async for event in handle.fetch_history_events(wait_new_event=True):
+                made += event.activity_task_scheduled_event_attributes.activity_type.name == "MakePlan"
+                run_id = event.workflow_execution_continued_as_new_event_attributes.new_execution_run_id
+                if made == left:
+                    break
+            info = (await handle.describe()).raw_info
+            runs.append(Run(made, info.history_length, info.history_size_bytes))
+        return runs
 
     async def lose_state(self):
         """As if Temporal's database had been lost."""

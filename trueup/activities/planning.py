@@ -233,6 +233,10 @@ class _Planning:
             await self._observe(r for r in self.draft.records.values() if r.owned or self.draft.traits(r).sweeps)
         else:
             await self._recover(self.offered, request)
+        # A change that has not finished cannot take the stored manifest's `keep` away.
+        for key, earlier in self.ledger.saga.undo.records.items() if self.ledger.saga else ():
+            if earlier and earlier.on_delete == "keep" and key in self.draft.records:
+                self.draft.records[key].on_delete = "keep"
         searched = [
             r for r in self.draft.records.values() if not r.retired and (r.owned or self.draft.traits(r).sweeps)
         ]

@@ -48,7 +48,7 @@ def _value(value: Any) -> str:
     if value is None:
         return "(none)"
     if isinstance(value, dict):
-        return ", ".join(f"{name}: {_value(item)}" for name, item in value.items()) or "{}"
+        return "{" + ", ".join(f"{name}: {_value(item)}" for name, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(_value, value)) + "]"
     # The end of an id is what tells it from the others.
