@@ -8,6 +8,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -q trueup  # as pip would for a wheel: the command starts faster
 	touch $@
 
 demo: install
@@ -32,6 +33,7 @@ format: install
 # The pages that are written from the source.
 docs: install
 	$(BIN)/python scripts/write-cli-reference > docs/cli.md
+	$(BIN)/python -m scripts.manifest_reference
 
 conformance: install
 	scripts/install-conformance-tools

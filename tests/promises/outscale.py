@@ -78,9 +78,9 @@ class OutscaleGround:
             if name := tags(body).get("trueup-name"):
                 text = text.replace(f'"{resource_id}"', f'"{name}"')
                 text = text.replace(f'"{body.get("PublicIp", "none")}/32"', f'"address of {name}"')
+        text = re.sub(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\.\d{9}\.", "CHANCE", text)
         text = re.sub(r"\b([a-z]+)-[0-9a-f]{8,32}\b", r"\1-ID", text.replace(account.name, "NAME"))
         text = re.sub(r"198\.1[89]\.\d+\.\d+", "ADDRESS", text)
-        text = re.sub(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\.\d{9}\.", "CHANCE", text)
         return _without(json.loads(text), ())
 
     def trespasses(self, theirs, writes, cloud):

@@ -109,3 +109,13 @@ async def test_a_subnet_keeps_its_range_while_it_is_detached_from_a_gateway_that
     await tenant.client.apply(spec("2", 2, 0), allow_destroy=True)
 
     assert [write for write in await tenant.writes() if write["code"] == "NetcfgSubnetRangesOverlap"] == []
+
+
+async def test_what_an_earlier_cluster_kept_can_be_replaced_as_it_is_taken_back(tenant):
+    await tenant.apply(subnets=[MASTERS], apiServer={"publicIP": {"name": "api", "onDelete": "keep"}})
+    await tenant.client.delete(tenant.name)
+    manifest = tenant.manifest(subnets=[MASTERS], apiServer={"publicIP": {"name": "api", "zones": [2]}})
+
+    await tenant.client.apply(manifest, allow_destroy=True)
+
+    assert (await tenant.get(tenant.id("publicIPAddresses", "api")))["zones"] == ["2"]

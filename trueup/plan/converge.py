@@ -121,7 +121,7 @@ class Convergence:
             self._unborn.add(resource.key)
 
     def _replace(self, resource: Resource, live: Observed) -> None:
-        self._create(resource, record_of(resource, live))
+        self._create(resource, self._claim(resource, live))
         fields = self.differences(resource, live)
         immutable = self.forcing(resource, fields, live)
         shown = describe(fields, current(fields, live.fields), immutable)
@@ -169,13 +169,19 @@ class Convergence:
     def forcing(self, resource: Resource, differences: Fields, live: Observed) -> frozenset[str]:
         return forcing(self.draft.traits(resource), differences, live, self.draft.inventory.values())
 
+    def _claim(self, resource: Resource, live: Observed) -> Record:
+        """The record of what is ours, or is being taken over and still bears its former mark."""
+        old = self.draft.recorded(resource.key)
+        if old and old.former_uid is not None:
+            return record_of(resource, live, former_uid=old.former_uid)
+        taken = self.standings[resource.key] is not Standing.OWNED
+        return record_of(resource, live, former_uid=live.mark.uid if taken else None)
+
     def _owned(self, resource: Resource, live: Observed, standing: Standing) -> None:
         draft, old = self.draft, self.draft.recorded(resource.key)
         fields = self.differences(resource, live)
-        record = draft.records[resource.key] = record_of(resource, live)
+        record = draft.records[resource.key] = self._claim(resource, live)
         record.held = bool(old and old.held and (self.purpose != "apply" or self.resuming))
-        if standing is not Standing.OWNED or (old and old.former_uid is not None):
-            record.former_uid = old.former_uid if old and old.former_uid is not None else live.mark.uid
         theirs = self._foreign_namesakes(resource, live, old) if standing is Standing.OWNED else []
         for path in theirs:
             if fields.pop(path, None) is not None:
