@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from tests.operations.rig import apart
 from tests.rig.stack import until, worker_process
 from tests.rig.tenant import own_tenant
@@ -9,6 +11,7 @@ from tests.rig.tenant import own_tenant
 RESOURCES = 11
 
 
+@pytest.mark.soak  # it waits out a heartbeat, on top of two workers starting
 async def test_two_workers_share_a_fleet_and_nothing_is_lost_when_one_is_killed(stack):
     stack = await apart(stack)
     env, names = stack.environment(), []
