@@ -15,10 +15,10 @@ demo: install
 	$(BIN)/trueup demo
 
 test: install
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(BIN)/pytest --numprocesses 4 --dist worksteal
 
 soak: install
-	$(BIN)/pytest --numprocesses 3 --dist worksteal -m soak --timeout 1800
+	$(BIN)/pytest --numprocesses 4 --dist worksteal -m soak --timeout 1800
 
 lint: install
 	$(BIN)/ruff check .

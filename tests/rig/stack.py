@@ -13,7 +13,7 @@ from aiohttp import ClientSession, TCPConnector
 from trueup import worker
 from trueup.connection import connect
 from trueup.local.dev import temporal_settings
-from trueup.local.temporal import embedded
+from trueup.local.temporal import embedded, find_cli
 from trueup.sim.server import Simulator
 from trueup.starter import Client
 
@@ -36,7 +36,8 @@ class Stack:
 
     def environment(self, **settings):
         """For a child process."""
-        kept = {name: os.environ[name] for name in ("PATH", "HOME", "TRUEUP_TEMPORAL_CLI") if name in os.environ}
+        kept = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
+        kept["TRUEUP_TEMPORAL_CLI"] = find_cli()
         return {name: value for name, value in (kept | self.settings | settings).items() if value is not None}
 
 
