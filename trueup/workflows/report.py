@@ -103,7 +103,7 @@ def text(value: str) -> str:
 
 
 def _row(*cells: str) -> str:
-    return "| " + "&emsp;| ".join(cells) + " |"  # the UI gives cells no padding
+    return "| " + "\N{EM SPACE}| ".join(cells) + " |"  # the UI gives cells no padding
 
 
 def _bullets(conditions: list[Condition]) -> list[str]:
