@@ -259,8 +259,9 @@ async def run_with_kills(stack, story, cases, expected, crash):
 
 def _as_far_as_needed(story, cases):
     """Up to the last stage with a case, then one more, which shows whether that left anything awry."""
-    named = {case.stage for case in cases if case}
-    return story.stages[: max(index for index, stage in enumerate(story.stages) if stage.name in named) + 2]
+    named, first = {case.stage for case in cases if case}, story.stages[0]
+    start = int(first.doomed and first.name not in named)  # undisturbed, a failed create ends where it began
+    return story.stages[start : max(index for index, stage in enumerate(story.stages) if stage.name in named) + 2]
 
 
 async def _all(work):
