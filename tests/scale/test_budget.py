@@ -89,10 +89,11 @@ async def test_a_throttled_subscription_goes_quiet_and_does_not_hold_up_another(
     await tenant.client.apply(tenant.manifest(second), wait=False)
 
     async def turned_away():
-        pending = (await stack.temporal.get_workflow_handle(f"cluster/{second}").describe()).raw_description
-        return any("SubscriptionRequestsThrottled" in each.last_failure.message for each in pending.pending_activities)
+        return (await tenant.client.status(second)).conditions
 
-    await until(turned_away)
+    [condition] = await until(turned_away)
+    assert condition.reason == "SubscriptionRequestsThrottled"
+    assert "The next attempt is at" in condition.message
     async with own_tenant(stack) as elsewhere:
         assert (await elsewhere.apply()).phase == "Ready"
 
