@@ -2,15 +2,13 @@
 
 import asyncio
 import json
-from contextlib import asynccontextmanager, suppress
 from uuid import uuid4
 
 from osc_sdk_python.authentication import Authentication
 from osc_sdk_python.credentials import Profile
-from temporalio.service import RPCError
 
 from tests.rig.stack import until
-from tests.rig.tenant import Tenant
+from tests.rig.tenant import Tenant, tidied
 
 BASTION = {"image": {"name": "Ubuntu-24.04"}, "keypair": "team"}
 _NOT_YET = ("6003", "6031", "9085", "9095")
@@ -165,15 +163,5 @@ class Account:
         return ids
 
 
-@asynccontextmanager
-async def own_account(stack):
-    account = Account(stack)
-    try:
-        yield account
-    finally:
-        for name in account._names:
-            with suppress(RPCError):
-                await stack.temporal.get_workflow_handle(f"cluster/{name}").terminate()
-        await account.clear_faults()
-        await account.release()
-        await account.clear_log()
+def own_account(stack):
+    return tidied(Account(stack))

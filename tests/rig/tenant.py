@@ -201,16 +201,19 @@ class Tenant:
         return await self.put(f"{scope}/providers/Microsoft.Authorization/locks/hands-off", {"level": level})
 
 
-@asynccontextmanager
-async def own_tenant(stack):
+def own_tenant(stack):
     """For a test that runs several cases side by side."""
-    tenant = Tenant(stack)
+    return tidied(Tenant(stack))
+
+
+@asynccontextmanager
+async def tidied(tenant):
     try:
         yield tenant
     finally:
         for name in tenant._names:
             with suppress(RPCError):
-                await stack.temporal.get_workflow_handle(f"cluster/{name}").terminate()
+                await tenant.stack.temporal.get_workflow_handle(f"cluster/{name}").terminate()
         await tenant.clear_faults()
         await tenant.release()
         await tenant.clear_log()

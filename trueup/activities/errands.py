@@ -12,7 +12,6 @@ from trueup.activities.pulse import beating
 from trueup.courier import Courier
 from trueup.model import contracts
 from trueup.model.contracts import Errand, Sighting, Watch
-from trueup.model.errors import Refused
 from trueup.model.request import Request
 
 _QUIET = 1.0  # seconds between the statuses that a hand-off records
@@ -30,8 +29,8 @@ class ErrandActivities:
                 name, verb = name_in(request), errand.verb
                 if verb == "reconcile" and request.manifest is not None:
                     verb = "apply"
-                if verb == "apply" and request.manifest is None:
-                    raise Refused("the input needs a manifest, with apiVersion, kind, metadata and spec")
+                if verb == "apply":
+                    request.require_manifest()
                 request.request_id = request.request_id or errand.request_id
                 sent = await self.courier.send(verb, name, request)
                 return Watch(name=name, request_id=request.request_id if sent else "")

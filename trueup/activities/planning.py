@@ -102,9 +102,7 @@ class _Planning:
     def _offered(self) -> Reading | None:
         request = self.order.request
         if request and (request.manifest is not None or self.order.purpose == "apply"):
-            if request.manifest is None:
-                raise Refused("the input needs a manifest, with apiVersion, kind, metadata and spec")
-            return read([Document("", request.manifest)])
+            return read([Document("", request.require_manifest())])
         return None
 
     def _owner(self) -> Owner:

@@ -85,8 +85,6 @@ class Provider(Generic[M]):
 
     schema: type[M]
     kinds: Mapping[str, Traits]
-    # What the client's environment adds to a manifest.
-    complete: Callable[[Json, Settings], Json]
     # What is wrong between a manifest's fields.
     problems: Callable[[M], Iterable[Problem]]
     # The resources, given the keys that have turned out to be someone else's. None: nothing has been seen yet.
@@ -96,8 +94,8 @@ class Provider(Generic[M]):
     connect: Callable[[Settings], Cloud]
     # From this cloud's Cluster API kind, which `registry.IMPORTED` names.
     importer: Importer | None = None
-    # The fields of `spec` that `complete` can add, which editors must not demand.
-    supplied: Set[str] = frozenset()
+    # The fields of `spec` that a client fills in, each from which of its settings.
+    supplied: Mapping[str, str] = field(default_factory=dict)
     # The `spec:` of the manifest that `trueup init` prints.
     starter: str = ""
     # The same cluster, with the default names and ranges that its graph would use stated.

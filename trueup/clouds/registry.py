@@ -39,7 +39,7 @@ def provider(kind: object) -> Provider[Any]:
 
 def schema_of(kind: str) -> Json:
     cloud = provider(kind)
-    return json_schema(cloud.schema, cloud.supplied)
+    return json_schema(cloud.schema, cloud.supplied.keys())
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,9 @@ def _checked(document: object, settings: Settings) -> Manifest:
     if not isinstance(document, dict):
         raise InvalidManifest([Problem((), "a manifest is a mapping with apiVersion, kind, metadata and spec")])
     cloud = provider(document.get("kind"))
-    manifest: Manifest = cloud.annotated(validate(cloud.schema, cloud.complete(document, settings)))
+    for field, setting in cloud.supplied.items():
+        document = _completed(document, field, setting, settings)
+    manifest: Manifest = cloud.annotated(validate(cloud.schema, document))
     if (size := len(manifest.model_dump_json(exclude_unset=True).encode())) > MAX_BYTES:
         raise InvalidManifest([Problem((), f"the manifest takes {size:,} bytes, and the limit is {MAX_BYTES:,}")])
     if problems := list(cloud.problems(manifest)):
@@ -109,6 +111,18 @@ def _checked(document: object, settings: Settings) -> Manifest:
     if (count := len(cloud.graph(manifest, None).resources)) > MAX_RESOURCES:
         raise InvalidManifest([Problem(("spec",), f"has {count} resources, and the limit is {MAX_RESOURCES}")])
     return manifest
+
+
+def _completed(document: Json, field: str, setting: str, settings: Settings) -> Json:
+    spec = document.get("spec")
+    if not isinstance(spec, dict) or spec.get(field):
+        return document
+    if value := settings.get(setting):
+        return document | {"spec": spec | {field: value}}
+    if field.lower() in map(str.lower, spec.keys() - {field}):
+        return document  # misspelt, which the schema explains better
+    remedy = f"State it, or set {setting} for the trueup command or client"
+    raise InvalidManifest([Problem(("spec", field), f"is required. {remedy}")])
 
 
 class Connections:

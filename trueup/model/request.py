@@ -59,6 +59,11 @@ class Request(Model):
     machine: str = Field("", max_length=100)  # the one to replace
     earlier: list[Outcome] = Field(default_factory=list)  # from the closed workflow of the same name
 
+    def require_manifest(self) -> Json:
+        if self.manifest is None:
+            raise Refused("the input needs a manifest, with apiVersion, kind, metadata and spec")
+        return self.manifest
+
     @classmethod
     def read(cls, value: Any) -> "Request":
         """From whatever a caller sent: nothing, a bare manifest, or a request."""

@@ -43,8 +43,8 @@ class Mailbox:
         if verb == "cancel" or self.outcome(request.request_id):
             return
         self._require_room(verb, request)
-        if verb == "apply" and request.manifest is None:
-            raise Refused("the input needs a manifest, with apiVersion, kind, metadata and spec")
+        if verb == "apply":
+            request.require_manifest()
         if verb == "replace":
             state.pool_of(request.machine)
         if verb not in ("apply", "delete", "replace"):

@@ -12,20 +12,6 @@ from trueup.clouds.azure.starter import STARTER
 from trueup.clouds.azure.subscriptions import SUBSCRIPTIONS
 from trueup.clouds.protocol import Cloud, Provider, Settings
 from trueup.manifest.cluster_api import Conversion, Source
-from trueup.model.base import Json
-from trueup.model.errors import InvalidManifest, Problem
-
-
-def _complete(document: Json, settings: Settings) -> Json:
-    spec = document.get("spec")
-    if not isinstance(spec, dict) or spec.get("subscriptionId"):
-        return document
-    if subscription := settings.get("AZURE_SUBSCRIPTION_ID"):
-        return document | {"spec": spec | {"subscriptionId": subscription}}
-    if "subscriptionid" in map(str.lower, spec.keys() - {"subscriptionId"}):
-        return document  # misspelt, which the schema explains better
-    remedy = "State it, or set AZURE_SUBSCRIPTION_ID for the trueup command or client"
-    raise InvalidManifest([Problem(("spec", "subscriptionId"), f"is required. {remedy}")])
 
 
 def _import(source: Source) -> Conversion:
@@ -43,13 +29,12 @@ def _connect(settings: Settings) -> Cloud:
 PROVIDER = Provider(
     schema=AzureCluster,
     kinds={name: kind.traits for name, kind in KINDS.items()},
-    complete=_complete,
     problems=problems,
     graph=graph,
     obstacles=obstacles,
     connect=_connect,
     importer=_import,
-    supplied={"subscriptionId"},
+    supplied={"subscriptionId": "AZURE_SUBSCRIPTION_ID"},
     starter=STARTER,
     explicit=explicit,
     annotated=annotated,

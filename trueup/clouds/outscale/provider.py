@@ -6,20 +6,6 @@ from trueup.clouds.outscale.problems import problems
 from trueup.clouds.outscale.schema import OutscaleCluster
 from trueup.clouds.protocol import Cloud, Provider, Settings
 from trueup.manifest.cluster_api import Conversion, Source
-from trueup.model.base import Json
-from trueup.model.errors import InvalidManifest, Problem
-
-
-def _complete(document: Json, settings: Settings) -> Json:
-    spec = document.get("spec")
-    if not isinstance(spec, dict) or spec.get("region"):
-        return document
-    if region := settings.get("OSC_REGION"):
-        return document | {"spec": spec | {"region": region}}
-    if "region" in map(str.lower, spec.keys() - {"region"}):
-        return document  # misspelt, which the schema explains better
-    remedy = "State it, or set OSC_REGION for the trueup command or client"
-    raise InvalidManifest([Problem(("spec", "region"), f"is required. {remedy}")])
 
 
 def _import(source: Source) -> Conversion:
@@ -37,13 +23,12 @@ def _connect(settings: Settings) -> Cloud:
 PROVIDER = Provider(
     schema=OutscaleCluster,
     kinds={name: kind.traits for name, kind in KINDS.items()},
-    complete=_complete,
     problems=problems,
     graph=graph,
     obstacles=obstacles,
     connect=_connect,
     importer=_import,
-    supplied={"region"},
+    supplied={"region": "OSC_REGION"},
     starter=STARTER,
     explicit=explicit,
 )
