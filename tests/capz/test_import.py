@@ -3,7 +3,7 @@
 import pytest
 
 from tests.capz.documents import TEMPLATE, VARIABLES, azure_cluster, cluster, export, listing, network, rule
-from tests.manifest.files import SUBSCRIPTION, network_id, reading, refusal, resources
+from tests.manifest.files import SUBSCRIPTION, graph_of, network_id, reading, refusal, resources
 from trueup.manifest.writer import to_yaml
 from trueup.model.fields import is_entry, split, target
 
@@ -96,6 +96,53 @@ def test_an_older_releases_control_plane_keeps_having_no_route_table():
     exported["spec"]["networkSpec"]["subnets"][0]["routeTable"] = {"name": ""}
 
     assert attached(by_name(to_yaml(exported))["control"]) == {"securityGroup": "prod-controlplane-nsg"}
+
+
+def test_an_older_releases_own_rules_do_not_gain_an_open_ssh_rule():
+    exported = export("prod", SUBSCRIPTION, LABEL)
+    own = [rule("api", 300, "6000-7000", "office", "198.51.100.0/24")]
+    exported["spec"]["networkSpec"]["subnets"][0]["securityGroup"]["securityRules"] = own
+
+    assert entries(by_name(to_yaml(exported))["prod-controlplane-nsg"], "rules").keys() == {"api"}
+    assert not any("SSH" in warning for warning in reading(to_yaml(exported)).warnings)
+
+
+@pytest.mark.parametrize(
+    ("host", "balancer", "kept", "warned"),
+    [
+        (f"{LABEL}.westeurope.cloudapp.azure.com", {}, False, False),
+        ("apiserver.prod.capz.io", INTERNAL, False, False),
+        ("apiserver.prod.capz.io", {}, True, False),
+        ("k8s.example.com", {}, True, False),
+        ("gateway.westeurope.cloudapp.azure.com", {}, True, True),
+        (f"{LABEL}.eastus.cloudapp.azure.com", {}, True, True),
+        ("gateway.westeurope.cloudapp.azure.com", INTERNAL, True, True),
+    ],
+)
+def test_the_endpoints_host_is_kept_unless_the_cluster_has_that_name_anyway(host, balancer, kept, warned):
+    document = azure_cluster(controlPlaneEndpoint={"host": host}, networkSpec={"apiServerLB": balancer})
+
+    found = reading(to_yaml(document))
+
+    assert found.manifest.spec.api_server.host == (host if kept else None)
+    assert any(host in warning for warning in found.warnings) == warned
+
+
+@pytest.mark.parametrize(("cidr", "address"), [("10.0.0.64/26", "10.0.0.100"), ("10.2.0.0/24", "10.2.0.100")])
+def test_the_private_address_is_capzs_wherever_the_subnet_holds_it(cidr, address):
+    built = by_name(network(apiServerLB=INTERNAL, subnets=[CONTROL | {"cidrBlocks": [cidr]}]))
+
+    assert entries(built["prod-internal-lb"], "frontends")["prod-internal-lb-frontEnd"]["privateIP"] == address
+
+
+def test_a_load_balancers_zones_go_on_its_public_ips_and_its_private_frontend():
+    frontends = [{"name": "outer", "publicIP": {"name": "api"}}, {"name": "inner", "privateIP": "10.0.0.50"}]
+    api = {"availabilityZones": [1, 2], "frontendIPs": frontends}
+    built = by_name(network(apiServerLB=api, nodeOutboundLB={"availabilityZones": [3]}))
+
+    assert [built[name].fields["zones"] for name in ("api", "pip-prod-node-outbound")] == [["1", "2"], ["3"]]
+    assert entries(built["prod-public-lb-internal"], "frontends")["inner"]["zones"] == ["1", "2"]
+    assert "zones" not in entries(built["prod-public-lb"], "frontends")["outer"]
 
 
 def test_the_cluster_gives_the_name_and_port_and_the_azurecluster_the_default_names():
@@ -210,6 +257,8 @@ def test_a_hosted_control_plane_gets_no_subnet_and_no_load_balancer():
 
     assert (names(text, "subnet"), names(text, "loadBalancer")) == ({"prod-node-subnet"}, set())
     assert reading(text).warnings == []
+    assert graph_of(reading(text).manifest).outputs["apiHost"] == "k8s.example"
+    assert graph_of(reading(text).manifest).outputs["apiPort"] == 443
 
 
 def test_endpoints_bastion_edge_zone_and_cloud_carry_over():

@@ -1,5 +1,9 @@
 """The API's load balancers, and those for outbound traffic."""
 
+import re
+from contextlib import suppress
+from ipaddress import ip_address, ip_network
+
 from trueup.clouds.azure import defaults
 from trueup.clouds.azure.capz import api
 from trueup.clouds.azure.capz.draft import NETWORK, Draft
@@ -9,6 +13,7 @@ from trueup.model.errors import FieldPath
 
 _API = (*NETWORK, "apiServerLB")
 _FRONTENDS = (*_API, "frontendIPs")
+_USUAL_ADDRESS = "10.0.0.100"
 _RENAMED = {"backendPoolName": "backendPool.name", "idleTimeoutMinutes": "idleTimeoutInMinutes"}
 
 
@@ -22,24 +27,35 @@ def convert_api_server(draft: Draft) -> Json:
         if balancer != api.LoadBalancer() or draft.network.extra_ports:
             path = (*NETWORK, "additionalAPIServerLBPorts") if draft.network.extra_ports else _API
             draft.refuse(path, "has no use when controlPlaneEnabled is false. Remove it")
-        return {"enabled": False}
+        return stated(enabled=False, host=endpoint.host, port=endpoint.port or None)
     if balancer.frontend_count != 1:
         draft.refuse((*_API, "frontendIPsCount"), "must be 1 for the API's load balancer")
     draft.require_named(balancer, _API)
     server = _private(draft, balancer) if draft.private else _public(draft, balancer)
+    dns_name = server.pop("host", "")
     return server | stated(
-        host=_own_host(draft, endpoint.host) or server.get("host"),
+        host=_own_host(draft, endpoint.host or dns_name, server.get("publicIP", {}).get("dnsLabel")),
         port=endpoint.port or draft.backend_port,
         backendPort=draft.backend_port,
         extraPorts=[port.model_dump() for port in draft.network.extra_ports],
     )
 
 
-def _own_host(draft: Draft, host: str) -> str | None:
-    """A host name, unless it is the one that Azure or the private zone gives anyway."""
+def _own_host(draft: Draft, host: str, label: str | None) -> str | None:
+    """A host name, unless it is the one that the private zone, or Azure for this DNS label, gives anyway."""
     zone = draft.network.zone_name or f"{draft.source.cluster_name}.capz.io"
-    usual = host.lower() == f"apiserver.{zone.lower()}" and draft.network.zone_mode == "System"
-    return None if usual or ".cloudapp." in host.lower() else host
+    if draft.private and draft.network.zone_mode == "System" and host.lower() == f"apiserver.{zone.lower()}":
+        return None
+    if azures := re.fullmatch(r"([^.]+)\.([^.]+)\.cloudapp\..+", host.lower()):
+        if azures.groups() == (label, draft.region):
+            return None
+        if label or draft.private:  # else the label comes later, with the client's subscription
+            own = f"is {label} in {draft.region}" if label else "has none"
+            draft.warnings.append(
+                f"the API's host, {host}, is not the DNS name of its address, which {own}. "
+                "Outputs give that host, but nothing here makes it lead to the API"
+            )
+    return host
 
 
 def _balancer(balancer: api.LoadBalancer, name: str, frontend: str, pool: str) -> Json:
@@ -59,7 +75,16 @@ def _private(draft: Draft, balancer: api.LoadBalancer) -> Json:
     draft.trace(("apiServer", "privateIP"), (*_FRONTENDS, 0, "privateIP"))
     name = balancer.name or f"{draft.name}-internal-lb"
     fields = _balancer(balancer, name, frontend.name, balancer.backend_pool.name)
-    return stated(type="private", loadBalancer=fields, privateIP=frontend.private_ip)
+    return stated(type="private", loadBalancer=fields, privateIP=frontend.private_ip or _usual_address(draft))
+
+
+def _usual_address(draft: Draft) -> str | None:
+    """CAPZ's, where the control plane's subnet states a range that holds it."""
+    control = (subnet for subnet in draft.network.subnets if subnet.role in ("control-plane", "cluster"))
+    with suppress(ValueError):  # a bad range gets its own message later
+        if any(ip_address(_USUAL_ADDRESS) in ip_network(cidr) for subnet in control for cidr in subnet.cidr_blocks):
+            return _USUAL_ADDRESS
+    return None
 
 
 def _public(draft: Draft, balancer: api.LoadBalancer) -> Json:
@@ -75,7 +100,7 @@ def _public(draft: Draft, balancer: api.LoadBalancer) -> Json:
     name = balancer.name or f"{draft.name}-public-lb"
     server = stated(
         type="public",
-        host=_own_host(draft, options.dns_name) if "." in options.dns_name else None,
+        host=options.dns_name if "." in options.dns_name else None,
         loadBalancer=_balancer(balancer, name, frontend.name, balancer.backend_pool.name),
         publicIP=ip,
     )

@@ -1,7 +1,7 @@
 """Peerings, private DNS, private endpoints and Bastion."""
 
 from trueup.clouds.azure.capz import api
-from trueup.clouds.azure.capz.draft import NETWORK, Draft
+from trueup.clouds.azure.capz.draft import NETWORK, Draft, region
 from trueup.clouds.azure.capz.subnets import Slot, common_fields, security_rules
 from trueup.manifest.cluster_api import stated
 from trueup.model.base import Json
@@ -48,7 +48,7 @@ def convert_private_endpoints(draft: Draft, slots: list[Slot]) -> list[Json]:
             renamed = dict.fromkeys(("target", "groupIds", "connectionName", "requestMessage"), links)
             renamed |= {"privateIPs": "privateIPAddresses", "networkInterfaceName": "customNetworkInterfaceName"}
             draft.trace(("privateEndpoints", len(endpoints)), theirs, **renamed)
-            if _region(endpoint.location) not in ("", _region(draft.spec.location)):
+            if region(endpoint.location) not in ("", draft.region):
                 draft.refuse((*theirs, "location"), "must be the cluster's, where its subnet is. Remove it")
             if len(endpoint.private_link_service_connections) != 1:
                 draft.refuse((*theirs, links), "must hold exactly one connection. Use an endpoint for each")
@@ -69,10 +69,6 @@ def convert_private_endpoints(draft: Draft, slots: list[Slot]) -> list[Json]:
                 )
             )
     return endpoints
-
-
-def _region(location: str) -> str:
-    return location.replace(" ", "").lower()
 
 
 def convert_bastion(draft: Draft) -> Json | None:

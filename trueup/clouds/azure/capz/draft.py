@@ -9,6 +9,10 @@ NETWORK = ("networkSpec",)
 PUBLIC_CLOUD = "AzurePublicCloud"
 
 
+def region(location: str) -> str:
+    return location.replace(" ", "").lower()
+
+
 @dataclass
 class Draft:
     """An import under way. Every path here is within a `spec`."""
@@ -26,6 +30,10 @@ class Draft:
     @property
     def network(self) -> api.Network:
         return self.spec.network_spec
+
+    @property
+    def region(self) -> str:
+        return region(self.spec.location)
 
     @property
     def group(self) -> str:

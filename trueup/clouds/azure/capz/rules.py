@@ -41,7 +41,7 @@ def _default(name: str, priority: int, port: int) -> Json:
     return _converted(api.SecurityRule.model_validate(rule | {"description": defaults.RULE_DESCRIPTIONS[name]}))
 
 
-def add_control_plane_rules(draft: Draft, rules: list[Json], *, alone: bool) -> Json:
+def add_control_plane_rules(draft: Draft, subnet: api.Subnet, rules: list[Json], *, alone: bool) -> Json:
     """Changes the control plane's rules in place, and gives the part of the spec that says the rest.
 
     CAPZ adds each of its two unless a rule is for exactly that port. Where trueup's own settings give the same rule
@@ -49,7 +49,9 @@ def add_control_plane_rules(draft: Draft, rules: list[Json], *, alone: bool) -> 
     """
     ssh = _default(defaults.SSH_RULE, defaults.SSH_PRIORITY, 22)
     api_rule = _default(defaults.API_RULE, defaults.API_PRIORITY, draft.backend_port)
-    for rule in (ssh, api_rule):
+    # A running cluster's list is complete. Older releases added neither rule beside the user's own.
+    complete = draft.source.exported and bool(rules) and bool(subnet.id)
+    for rule in () if complete else (ssh, api_rule):
         if all(other["destinationPorts"] != rule["destinationPorts"] for other in rules):
             rules.append(rule)
     if exposed := next((rule["name"] for rule in rules if _opens_ssh(rule)), None):
