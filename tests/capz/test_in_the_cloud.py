@@ -203,6 +203,28 @@ async def test_a_private_cluster_in_their_vnet_tells_capz_and_the_controller_wha
     assert f"TRUEUP_API_HOST=apiserver.{tenant.name}.capz.io\n" in await tenant.client.export(tenant.name, "env")
 
 
+FRONTENDS = [{"name": "outer", "publicIP": {"name": "api"}}, {"name": "inner", "privateIP": "10.0.0.50"}]
+FIXED_FOR_CAPZ = {
+    "private": {
+        "apiServerLB": {"type": "Internal", "availabilityZones": ["2"], "idleTimeoutInMinutes": 9},
+        "privateDNSZoneName": "k8s.example.internal",
+    },
+    "both": {
+        "apiServerLB": {"frontendIPs": FRONTENDS, "availabilityZones": ["1", "2"]},
+        "additionalAPIServerLBPorts": [{"name": "rke2", "port": 9345}],
+    },
+}
+
+
+@pytest.mark.parametrize("api", FIXED_FOR_CAPZ)
+async def test_the_way_back_states_what_capz_lets_nobody_change_later(tenant, api):
+    network = FIXED_FOR_CAPZ[api] | {"subnets": [{"role": "cluster"}]}
+    manifest = azure_cluster(tenant.name, tenant.subscription, networkSpec=network)
+    await tenant.client.apply(manifest)
+
+    assert resources(await tenant.client.export(tenant.name, "capz")) == resources(json.dumps(manifest))
+
+
 async def test_a_shell_takes_every_output_as_text(tmp_path):
     sly = "$(touch ran) `touch ran` 'a' \"b\" ; \\\n*"
     lines = shell_lines(

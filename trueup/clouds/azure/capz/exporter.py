@@ -9,7 +9,7 @@ from trueup.clouds.protocol import Deployed
 from trueup.manifest.cluster_api import INFRASTRUCTURE, MANAGED_BY, stated
 from trueup.manifest.writer import to_yaml
 from trueup.model.base import Json
-from trueup.model.fields import split, target
+from trueup.model.fields import is_entry, split, target
 from trueup.model.resource import Resource
 
 _PREAMBLE = """\
@@ -65,7 +65,18 @@ class _Network:
             vnet=stated(id=vnet.id, name=vnet.name, resourceGroup=group, cidrBlocks=ranges),
             subnets=subnets,
             **self._balancers(),
+            **self._private_dns(),
         )
+
+    def _private_dns(self) -> Json:
+        """CAPZ lets none of this change later, so it is stated now in case CAPZ is to take the network over."""
+        if not self._cluster.manifest.spec.api_server.private:
+            return {}
+        if not (zone_id := self._outputs.get("privateDnsZoneId")):
+            return {"privateDNSZone": "None"}
+        zone, home = ArmId.parse(zone_id), self._cluster.manifest.group_id.group
+        elsewhere = zone.group if zone.group.lower() != home.lower() else None
+        return stated(privateDNSZoneName=zone.name, privateDNSZoneResourceGroup=elsewhere)
 
     def _live(self, resource: Resource, output: str) -> str | None:
         record = self._cluster.records.get(resource.key)
@@ -89,20 +100,36 @@ class _Network:
 
     def _balancers(self) -> Json:
         api = self._cluster.manifest.spec.api_server
-        found: Json = {}
-        main = self._by_id.get(self._outputs.get("loadBalancerIds", {}).get("apiServer", "").lower())
+        found = stated(additionalAPIServerLBPorts=[port.model_dump() for port in api.extra_ports if api.enabled])
+        main = self._balancer("apiServer")
         for role, pools in self._outputs.get("backendPoolIds", {}).items():
             for pool in map(ArmId.parse, pools):
                 balancer = self._by_id[str(pool.top).lower()]
                 frontends = self._frontends(balancer)
-                common = {"name": balancer.name, "backendPool": {"name": pool.name}}
+                common = {"name": balancer.name, "backendPool": {"name": pool.name}, **self._settings(balancer)}
                 if balancer is main:
                     kind = "Internal" if api.private else "Public"
+                    inner = self._balancer("apiServerInternal")
+                    if inner and inner.name == f"{balancer.name}-internal":  # CAPZ knows it by no other name
+                        frontends += self._frontends(inner)
                     found.setdefault("apiServerLB", common | {"type": kind, "frontendIPs": frontends})
                 elif all("publicIP" in frontend for frontend in frontends):
                     field = "nodeOutboundLB" if role == "node" else "controlPlaneOutboundLB"
                     found.setdefault(field, common | {"frontendIPsCount": len(frontends)})
         return found
+
+    def _balancer(self, purpose: str) -> Resource | None:
+        return self._by_id.get(self._outputs.get("loadBalancerIds", {}).get(purpose, "").lower())
+
+    def _settings(self, balancer: Resource) -> Json:
+        """Those that CAPZ lets nobody change later."""
+        entries = [entry for path, entry in balancer.fields.items() if is_entry(path)]
+        ips = [ip.fields for entry in entries if (ip := self._referred(entry.get("publicIP")))]
+
+        def first(name: str) -> Any:
+            return next((part[name] for part in [*entries, *ips] if name in part), None)
+
+        return stated(idleTimeoutInMinutes=first("idleTimeoutMinutes"), availabilityZones=first("zones"))
 
     def _frontends(self, balancer: Resource) -> list[Json]:
         frontends = []
@@ -112,5 +139,5 @@ class _Network:
                 host = self._live(ip, "host") if ip.fields.get("dnsLabel") else None
                 frontends.append({"name": name, "publicIP": stated(name=ip.name, dnsName=host)})
             elif collection == "frontends":
-                frontends.append(stated(name=name, privateIP=self._outputs.get("apiAddress")))
+                frontends.append(stated(name=name, privateIP=self._outputs.get("apiPrivateAddress")))
         return frontends
