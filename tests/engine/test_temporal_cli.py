@@ -60,13 +60,15 @@ def without(manifest, field):
 async def test_bad_input_fails_the_workflow_and_names_the_field(tenant, own_id):
     cases = [
         ("CreateCluster", [], "needs a manifest"),
-        ("CreateCluster", ["prod"], "must be a JSON object"),
+        ("CreateCluster", ["prod"], "one JSON object"),
         ("CreateCluster", [without(tenant.manifest(), "location")], "spec.location: is required"),
         ("CreateCluster", [without(tenant.manifest(), "subscriptionId")], "spec.subscriptionId: is required"),
         ("CreateCluster", [tenant.manifest(tags={"version": 1.30})], "spec.tags.version: put quotes"),
         ("CreateCluster", [{"manifest": tenant.manifest(), "adpot": True}], "adpot"),
         ("DeleteCluster", [{"name": tenant.name}], f"no cluster named {tenant.name}"),
         ("ReconcileCluster", [{"name": 7}], "name"),
+        ("CreateCluster", [tenant.manifest(), {"adopt": True}], "one JSON object"),
+        ("PlanCluster", [tenant.manifest(), {"adopt": True}], "one JSON object"),
         ("PlanCluster", [{}], "needs a manifest"),
     ]
     for workflow_type, arguments, message in cases:
@@ -86,10 +88,13 @@ async def test_a_bad_update_or_signal_does_not_block_the_cluster(tenant, tempora
     owner = ("--workflow-id", f"cluster/{tenant.name}")
 
     refused = await temporal("update", "execute", *owner, "--name", "pause", value={"for": "soon"})
-    await temporal("signal", *owner, "--name", "pause", value=[1, 2])
+    two = ("--input", '"2h"', "--input", '"audit"')
+    twice = await temporal("update", "execute", *owner, "--name", "pause", *two)
+    await temporal("signal", *owner, "--name", "pause", *two)
 
     assert refused.code == 1
     assert "not a duration" in refused.err
+    assert (twice.code, "one JSON object" in twice.err) == (1, True)
     assert (await tenant.client.reconcile(tenant.name)).phase == "Ready"
     assert (await tenant.client.events(tenant.name))[-1].reason == "SignalRefused"
 

@@ -70,7 +70,7 @@ class Request(Model):
         if value is None:
             return cls()
         if not isinstance(value, dict):
-            raise Refused('the input must be a JSON object: a manifest, or a request such as {"name": "prod"}')
+            raise Refused('the input must be one JSON object: a manifest, or a request such as {"name": "prod"}')
         if value.keys() & {"apiVersion", "kind", "metadata", "spec"}:
             return cls(manifest=value)
         try:

@@ -22,8 +22,13 @@ with workflow.unsafe.imports_passed_through():
     from trueup.workflows.pool.workflow import MachinePool
 
 
+def _input(values: tuple[Any, ...]) -> Any:
+    """Several values become a list, which is then refused like any other input that is not a request."""
+    return list(values) if len(values) > 1 else next(iter(values), None)
+
+
 class Cluster:
-    """Every input is `Any`: Temporal would retry for ever a task whose typed input does not decode."""
+    """Any inputs are taken: Temporal would retry for ever a task whose inputs do not fit a signature."""
 
     VERB: ClassVar[Verb]
 
@@ -66,11 +71,9 @@ class Cluster:
         request.request_id = request.request_id or (update.id if update else str(workflow.uuid4()))
         return self._owner.mailbox.accept(verb, request).to_json()
 
-    def _signalled(self, verb: Verb, values: tuple[Any, ...]) -> None:
+    def _signalled(self, verb: Verb, value: Any) -> None:
         try:
-            if len(values) > 1:
-                raise ApplicationError("it takes one JSON value")
-            self._accept(verb, *values or [None])
+            self._accept(verb, value)
         except ApplicationError as error:
             # A signal has no reply, so its sender can learn of this only from the events.
             if isinstance(self._run, OwnerRun):
@@ -79,12 +82,12 @@ class Cluster:
     def _listen(self, verb: Verb) -> None:
         """Handlers only take note and answer at once, so none is ever running at a continue-as-new."""
 
-        def validate(value: Any = None) -> None:
-            self._check(verb, value)
+        def validate(*values: Any) -> None:
+            self._check(verb, _input(values))
 
-        workflow.set_update_handler(verb, lambda value=None: self._accept(verb, value), validator=validate)
+        workflow.set_update_handler(verb, lambda *values: self._accept(verb, _input(values)), validator=validate)
         if verb in ("reconcile", "pause", "resume"):
-            workflow.set_signal_handler(verb, lambda *values: self._signalled(verb, values))
+            workflow.set_signal_handler(verb, lambda *values: self._signalled(verb, _input(values)))
 
     @workflow.signal(name=REPORT_SIGNAL)
     def hear_from_pool(self, report: PoolReport) -> None:
@@ -118,11 +121,11 @@ class CreateCluster(Cluster):
     VERB = "apply"
 
     @workflow.init
-    def __init__(self, value: Any = None) -> None:
-        super().__init__(value)
+    def __init__(self, *values: Any) -> None:
+        super().__init__(_input(values))
 
     @workflow.run
-    async def run(self, value: Any = None) -> Json:
+    async def run(self, *values: Any) -> Json:
         return await self.serve()
 
 
@@ -131,11 +134,11 @@ class ReconcileCluster(Cluster):
     VERB = "reconcile"
 
     @workflow.init
-    def __init__(self, value: Any = None) -> None:
-        super().__init__(value)
+    def __init__(self, *values: Any) -> None:
+        super().__init__(_input(values))
 
     @workflow.run
-    async def run(self, value: Any = None) -> Json:
+    async def run(self, *values: Any) -> Json:
         return await self.serve()
 
 
@@ -144,19 +147,19 @@ class DeleteCluster(Cluster):
     VERB = "delete"
 
     @workflow.init
-    def __init__(self, value: Any = None) -> None:
-        super().__init__(value)
+    def __init__(self, *values: Any) -> None:
+        super().__init__(_input(values))
 
     @workflow.run
-    async def run(self, value: Any = None) -> Json:
+    async def run(self, *values: Any) -> Json:
         return await self.serve()
 
 
 @workflow.defn(name=contracts.PLAN_CLUSTER)
 class PlanCluster:
     @workflow.run
-    async def run(self, value: Any = None) -> Json:
-        preview: Preview = await calls.result(calls.start(contracts.PREVIEW_PLAN, value, Preview, "plan"))
+    async def run(self, *values: Any) -> Json:
+        preview: Preview = await calls.result(calls.start(contracts.PREVIEW_PLAN, _input(values), Preview, "plan"))
         return preview.to_json()
 
 
