@@ -3,11 +3,13 @@
 import asyncio
 import re
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 from pydantic import BaseModel
 from temporalio.api.common.v1 import Payload
 from temporalio.api.failure.v1 import Failure
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.contrib.pydantic import PydanticJSONPlainPayloadConverter
 from temporalio.converter import (
@@ -20,6 +22,7 @@ from temporalio.converter import (
 )
 from temporalio.envconfig import ClientConfig
 from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError, RPCStatusCode
 
 from trueup.clouds.protocol import Settings
 from trueup.model.contracts import TASK_QUEUE
@@ -70,7 +73,7 @@ def task_queue(settings: Settings) -> str:
     return settings.get("TRUEUP_TASK_QUEUE") or TASK_QUEUE
 
 
-async def connect(settings: Settings, **options: Any) -> Client:
+async def connect(settings: Settings) -> Client:
     """By the SDK's standard `TEMPORAL_*` variables and profiles."""
     config: dict[str, Any] = {"target_host": "localhost:7233"}
     try:
@@ -80,9 +83,27 @@ async def connect(settings: Settings, **options: Any) -> Client:
         raise Unreachable(f"cannot read Temporal's settings ({error})", remedy) from None
     try:
         async with asyncio.timeout(_PATIENCE):
-            return await Client.connect(**config, data_converter=DATA_CONVERTER, **options)
+            temporal = await Client.connect(**config, data_converter=DATA_CONVERTER)
     except (RuntimeError, ValueError, TimeoutError) as error:
         raise _unreachable(config, str(error)) from None
+    await _check_namespace(temporal)
+    return temporal
+
+
+async def _check_namespace(temporal: Client) -> None:
+    """Later on, a namespace that does not exist would look like a cluster that does not."""
+    name = temporal.namespace
+    try:
+        await temporal.workflow_service.describe_namespace(
+            DescribeNamespaceRequest(namespace=name), timeout=timedelta(seconds=_PATIENCE)
+        )
+    except RPCError as error:
+        if error.status is RPCStatusCode.NOT_FOUND:
+            remedy = f"Correct TEMPORAL_NAMESPACE, or run `temporal operator namespace create --namespace {name}`"
+            raise Unreachable(f"Temporal's namespace {name} is not found", remedy) from None
+        if error.status in (RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNAUTHENTICATED):
+            remedy = "Check TEMPORAL_NAMESPACE, and TEMPORAL_API_KEY or the client certificate"
+            raise Unreachable(f"Temporal refuses the use of namespace {name} ({error.message})", remedy) from None
 
 
 def _unreachable(config: dict[str, Any], error: str) -> Unreachable:

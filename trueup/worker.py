@@ -9,7 +9,6 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from datetime import timedelta
 
-from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
@@ -31,8 +30,6 @@ from trueup.service.logs import start_logging
 from trueup.service.stopping import begin_stopping, stop_signal
 from trueup.workflows.cluster import WORKFLOWS
 
-_TURNED_AWAY = (RPCStatusCode.NOT_FOUND, RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNAUTHENTICATED)
-
 log = logging.getLogger("trueup.worker")
 
 
@@ -47,11 +44,7 @@ def sandbox() -> SandboxedWorkflowRunner:
 async def running(settings: Settings) -> AsyncIterator[Worker]:
     temporal, queue = await connect(settings), task_queue(settings)
     fleet = Fleet(temporal, queue)
-    try:
-        await fleet.has_attributes()  # the first call that needs the namespace, and the right to use it
-    except RPCError as error:
-        if error.status in _TURNED_AWAY:
-            raise TrueupError(f"Temporal answered: {error.message.rstrip('.')}. `trueup doctor` can say more") from None
+    await fleet.indexed()  # now, so that the first plans need not do without the answer
     async with aclosing(Connections(settings)) as clouds:
         courier = Courier(temporal, queue)
         planning, resources, errands = (

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from importlib.metadata import version
 
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError
 
 from trueup.clouds.protocol import Settings
 from trueup.clouds.registry import PROVIDERS, provider
@@ -27,9 +27,7 @@ async def examine(settings: Settings, manifest: Json | None, patience: float = 7
     try:
         indexed = await Fleet(temporal, queue).has_attributes()
     except RPCError as error:
-        remedy = "Check TEMPORAL_NAMESPACE, and TEMPORAL_API_KEY or the client certificate"
-        if error.status is RPCStatusCode.NOT_FOUND:
-            remedy = f"Correct TEMPORAL_NAMESPACE, or run `temporal operator namespace create --namespace {namespace}`"
+        remedy = "Check the server, and that this identity may list workflows"
         yield Finding(check="Temporal", state="failed", message=error.message, remedy=remedy)
         return
     host = temporal.service_client.config.target_host
