@@ -5,7 +5,7 @@ import gc
 import os
 import sys
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, NoReturn
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
@@ -19,6 +19,7 @@ app = App(
     help="Creates a Kubernetes cluster's cloud infrastructure, keeps it true to its manifest, and deletes it.",
     default_parameter=Parameter(negative=()),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
 
 
@@ -58,17 +59,22 @@ for title, commands in COMMANDS.items():
             app.command(command, group=group, sort_key=position)
 
 
+def _fail(message: object) -> NoReturn:
+    """With 1, also for a usage error, since 2 means "there are changes"."""
+    err.print(plain("error: ", "bold red") + plain(message))
+    sys.exit(1)
+
+
 def main() -> None:
     gc.set_threshold(10_000)  # a command is mostly imports, which leave no garbage
     atexit.register(gc.freeze)
     try:
-        # A usage error exits 1, since 2 means "there are changes".
-        sys.exit(app(exit_on_error=False))
-    except CycloptsError:
-        sys.exit(1)
+        sys.exit(app(exit_on_error=False, print_error=False))
+    except CycloptsError as error:
+        command = " ".join(["trueup", *(error.command_chain or ())])
+        _fail(f"{error}\nSee `{command} --help`.")
     except TrueupError as error:
-        err.print(plain("error: ", "bold red") + plain(error))
-        sys.exit(1)
+        _fail(error)
     except KeyboardInterrupt:
         err.print("\nDetached. Any work that had begun goes on; see `trueup status NAME` or `trueup wait NAME`.")
         sys.exit(130)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from trueup.model.errors import Refused
 from trueup.starter.options import Environment, File
 
 Profile = Annotated[
@@ -48,6 +49,8 @@ async def dev(
     no_worker
         Leave the worker to you.
     """
+    if profile != "instant" and not simulate:
+        raise Refused("--profile is the simulator's, and without --simulate the cloud is the real one. Add --simulate")
     from trueup.local.dev import run_dev
 
     options.enter()

@@ -94,7 +94,7 @@ async def run_demo(file: str | None, keep: bool) -> None:
         story.result()
         demo.chapter(f"Done in {time.monotonic() - began:.1f} s, on a real Temporal server and a simulated cloud.")
         if keep:
-            announce(write_env(directory, shared), Temporal=temporal.address, Temporal_UI=temporal.ui)
+            announce(write_env(directory, shared), f"simulated at {simulator.url}", temporal)
             await stopping
         stopping.cancel()
 

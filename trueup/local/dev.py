@@ -2,13 +2,14 @@ import os
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path
+from shlex import quote
 
 from trueup import worker as workers
 from trueup.local.directory import claimed, write_env
 from trueup.local.temporal import Temporal, embedded
 from trueup.service.endpoint import serving
 from trueup.service.logs import start_logging
-from trueup.service.stopping import stop_signal
+from trueup.service.stopping import begin_stopping, stop_signal
 from trueup.sim.server import Simulator
 
 # A simulated `dev` has ports of its own, so that a real worker never finds it by default.
@@ -26,9 +27,13 @@ def own_settings(settings: Mapping[str, str]) -> dict[str, str]:
     return {**ambient, "TEMPORAL_CONFIG_FILE": os.devnull, **settings}
 
 
-def announce(env: Path, **places: str | None) -> None:
-    lines = [f"  {name.replace('_', ' '):<12} {place}" for name, place in places.items() if place]
-    print("Ready.", *lines, f"In another terminal, add --env-file {env} to any trueup command.", sep="\n", flush=True)
+def announce(env: Path, cloud: str, temporal: Temporal | None = None) -> None:
+    places = {"Cloud": cloud}
+    if temporal:
+        places = {"Temporal": temporal.address, "Temporal UI": temporal.ui or "", "Temporal CLI": temporal.cli} | places
+    lines = [f"  {name:<13} {place}" for name, place in places.items()]
+    hint = f"In another terminal, add --env-file {quote(str(env))} to any trueup command."
+    print("Ready.", *lines, hint, sep="\n", flush=True)
 
 
 async def run_dev(directory: Path | None, *, simulate: bool, worker: bool, profile: str) -> None:
@@ -46,13 +51,15 @@ async def run_dev(directory: Path | None, *, simulate: bool, worker: bool, profi
         if worker:
             running = await stack.enter_async_context(workers.running(own_settings(settings)))
             await stack.enter_async_context(serving(running, os.environ))
-        announce(write_env(directory, settings), Temporal=temporal.address, Temporal_UI=temporal.ui, Cloud=cloud)
+        announce(write_env(directory, settings), cloud, temporal)
         await stop.wait()
+        if worker:
+            begin_stopping()
 
 
 async def run_sim(directory: Path | None, profile: str) -> None:
     stop = stop_signal()
     with claimed(directory, "sim") as directory:
         async with Simulator(directory, profile, _SIMULATOR_PORT, persist=True) as simulator:
-            announce(write_env(directory, simulator.env), Simulator=simulator.url)
+            announce(write_env(directory, simulator.env), f"simulated at {simulator.url}")
             await stop.wait()

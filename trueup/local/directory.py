@@ -13,6 +13,7 @@ from platformdirs import user_data_path
 from trueup.model.errors import Refused
 
 FORMAT = 1
+_WRITTEN = ("env", "ca.pem", "ca.key", "temporal.db", "simulator.db")
 Use = Literal["dev", "dev --simulate", "sim"]
 
 
@@ -20,7 +21,7 @@ Use = Literal["dev", "dev --simulate", "sim"]
 def claimed(directory: Path | None, use: Use) -> Iterator[Path]:
     """One process at a time, and one use for ever: a real worker must never wake a simulated cluster's workflow."""
     directory = (directory or user_data_path("trueup") / use.replace(" --", "-")).absolute()
-    marker, lock = directory / "trueup.json", FileLock(directory / "lock", timeout=0)
+    lock = FileLock(directory / "lock", timeout=0)
     try:
         directory.mkdir(parents=True, exist_ok=True, mode=0o700)
         lock.acquire()
@@ -29,10 +30,7 @@ def claimed(directory: Path | None, use: Use) -> Iterator[Path]:
     except OSError as error:
         raise Refused(f"cannot use {directory}: {error.strerror}") from None
     try:
-        if not marker.exists():
-            _replace(marker, json.dumps({"format": FORMAT, "use": use}))
-        if (earlier := json.loads(marker.read_text())["use"]) != use:
-            raise Refused(f"{directory} belongs to `trueup {earlier}`. Choose another --dir for `trueup {use}`")
+        _mark(directory, use)
         (directory / "env").unlink(missing_ok=True)  # it is the sign of being ready
         try:
             yield directory
@@ -40,6 +38,20 @@ def claimed(directory: Path | None, use: Use) -> Iterator[Path]:
             (directory / "env").unlink(missing_ok=True)
     finally:
         lock.release()
+
+
+def _mark(directory: Path, use: Use) -> None:
+    marker = directory / "trueup.json"
+    if not marker.exists():
+        if theirs := [name for name in _WRITTEN if (directory / name).exists()]:
+            raise Refused(f"{directory / theirs[0]} is not trueup's, and would be overwritten. Choose another --dir")
+        _replace(marker, json.dumps({"format": FORMAT, "use": use}))
+    try:
+        earlier = json.loads(marker.read_text())["use"]
+    except (OSError, ValueError, LookupError, TypeError):
+        raise Refused(f"{marker} is not the file that `trueup {use}` writes. Choose another --dir") from None
+    if earlier != use:
+        raise Refused(f"{directory} belongs to `trueup {earlier}`. Choose another --dir for `trueup {use}`")
 
 
 def write_env(directory: Path, settings: Mapping[str, str]) -> Path:

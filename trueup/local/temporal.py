@@ -44,6 +44,7 @@ _LEASH = 'exec 3<&0; "$@" & server=$!; (read _ <&3; kill -9 $server) & wait $ser
 class Temporal:
     address: str
     ui: str | None
+    cli: str
 
 
 def find_cli() -> str | None:
@@ -69,17 +70,8 @@ def find_cli() -> str | None:
 def _install(installer: str, prefix: Path) -> None:
     print(f"Installing the Temporal CLI from conda-forge into {prefix}, once", file=sys.stderr)
     shutil.rmtree(prefix, ignore_errors=True)  # what an interrupted install left
-    command = [
-        installer,
-        "create",
-        "-y",
-        "-p",
-        str(prefix),
-        "--override-channels",
-        "-c",
-        "conda-forge",
-        "temporalio-cli",
-    ]
+    channel = ["--override-channels", "-c", "conda-forge"]
+    command = [installer, "create", "-y", "-p", str(prefix), *channel, "temporalio-cli"]
     done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL, check=False)
     if done.returncode:
         raise TrueupError(f"could not install the Temporal CLI. Set TRUEUP_TEMPORAL_CLI to one.\n{done.stderr[-500:]}")
@@ -137,7 +129,7 @@ async def is_serving(address: str) -> bool:
 async def embedded(database: Path | None = None, port: int = 0, ui_port: int | None = None) -> AsyncIterator[Temporal]:
     cli = await asyncio.to_thread(find_cli) or await _download()
     port, ui_port = free_port(port), None if ui_port is None else free_port(ui_port)
-    temporal = Temporal(f"127.0.0.1:{port}", f"http://127.0.0.1:{ui_port}" if ui_port else None)
+    temporal = Temporal(f"127.0.0.1:{port}", f"http://127.0.0.1:{ui_port}" if ui_port else None, cli)
     environment = {name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")}
     with TemporaryFile() as log:
         leash = await asyncio.create_subprocess_exec(

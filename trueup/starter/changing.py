@@ -9,17 +9,12 @@ from pydantic import ValidationError
 from trueup.model.base import Json
 from trueup.model.errors import Refused
 from trueup.model.plan import Preview
-from trueup.model.status import Status
 from trueup.starter import display, many
 from trueup.starter.files import load
-from trueup.starter.options import File, Name, NoWait, Remote, Yes, confirm, require_terminal
+from trueup.starter.options import File, Files, Name, NoWait, Remote, Yes, confirm, confirm_plans, require_terminal
 
 Adopt = Annotated[bool, Parameter(help="Take over what bears this cluster's name: a lost cluster's, or Cluster API's.")]
 WholeGroup = Annotated[bool, Parameter(help="Delete the resource group even if it holds strangers' resources.")]
-
-
-def _show(options: Remote, status: Status) -> None:
-    options.emit(status.to_json(), display.summary(status))
 
 
 def _manifest(options: Remote, file: str) -> Json:
@@ -29,6 +24,8 @@ def _manifest(options: Remote, file: str) -> Json:
 
 def _name_or_manifest(options: Remote, name: str | None, file: str | None) -> Json | str:
     if name and not file:
+        if "." in name or "/" in name:
+            raise Refused(f"{name} is not a cluster's name. For a manifest, write -f {name}")
         return name
     if file and not name:
         return _manifest(options, file)
@@ -39,7 +36,7 @@ async def plan(
     name: Name | None = None,
     /,
     *,
-    file: File | None = None,
+    file: Files | None = None,
     delete: bool = False,
     adopt: Adopt = False,
     whole_group: WholeGroup = False,
@@ -78,7 +75,7 @@ def _saved_plan(path: Path, name: str) -> Preview:
 
 async def apply(
     *,
-    file: File,
+    file: Files,
     yes: Yes = False,
     adopt: Adopt = False,
     allow_destroy: bool = False,
@@ -105,15 +102,14 @@ async def apply(
     require_terminal(yes, "apply")
     async with options.client() as client:
         preview = await client.plan(manifest, adopt=adopt)
-        (display.err if options.json else display.out).print(display.plan(preview, client.address))
-        if not yes and preview.changes:
-            loss = f" It destroys {len(preview.removals)} of the resources." if preview.removals else ""
-            confirm(f"Apply this plan?{loss} Type yes to go on:", "yes")
+        options.console.print(display.plan(preview, client.address))
+        if not yes:
+            confirm_plans([preview])
         if agreed is None and (allow_destroy or not yes):
             agreed = preview
         with display.progress() as watch:
             status = await client.apply(manifest, adopt=adopt, plan=agreed, wait=not no_wait, watch=watch)
-    _show(options, status)
+    options.show(status)
 
 
 async def delete(
@@ -138,12 +134,12 @@ async def delete(
             if not yes:
                 raise
         else:
-            (display.err if options.json else display.out).print(display.plan(preview, client.address))
+            options.console.print(display.plan(preview, client.address))
             if not yes:
                 confirm(f"To delete it, type the cluster's name ({preview.name}):", preview.name)
         with display.progress() as watch:
             status = await client.delete(cluster, adopt=adopt, whole_group=whole_group, wait=not no_wait, watch=watch)
-    _show(options, status)
+    options.show(status)
 
 
 async def reconcile(name: Name, /, *, options: Remote = Remote()) -> None:
@@ -151,14 +147,14 @@ async def reconcile(name: Name, /, *, options: Remote = Remote()) -> None:
     async with options.client() as client:
         with display.progress() as watch:
             status = await client.reconcile(name, watch=watch)
-    _show(options, status)
+    options.show(status)
 
 
 async def pause(
     name: Name,
     /,
     *,
-    for_: Annotated[str | None, Parameter(name="--for")] = None,
+    for_: Annotated[str | None, Parameter(name="--for", metavar="DURATION")] = None,
     reason: str = "",
     options: Remote = Remote(),
 ) -> None:
@@ -172,13 +168,13 @@ async def pause(
         Shown in the status.
     """
     async with options.client() as client:
-        _show(options, await client.pause(name, duration=for_, reason=reason))
+        options.show(await client.pause(name, duration=for_, reason=reason))
 
 
 async def resume(name: Name, /, *, options: Remote = Remote()) -> None:
     """Write to the cloud again after a pause."""
     async with options.client() as client:
-        _show(options, await client.resume(name))
+        options.show(await client.resume(name))
 
 
 async def forget(name: Name, /, *, yes: Yes = False, options: Remote = Remote()) -> None:
@@ -188,4 +184,4 @@ async def forget(name: Name, /, *, yes: Yes = False, options: Remote = Remote())
         if not yes:
             await client.status(name)
             confirm(f"Stop managing {name}, leaving all its resources? Type yes to go on:", "yes")
-        _show(options, await client.forget(name))
+        options.show(await client.forget(name))

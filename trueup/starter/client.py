@@ -17,6 +17,7 @@ from trueup.model.listing import Listing
 from trueup.model.plan import Preview
 from trueup.model.request import Outcome, Request, Verb
 from trueup.model.status import Event, Phase, Status
+from trueup.starter import spelling
 from trueup.starter.exports import shell_lines
 from trueup.starter.files import Loaded
 
@@ -120,14 +121,21 @@ class Client:
     async def status(self, name: str) -> Status:
         return (await self._courier.progress(name)).status
 
+    async def outputs(self, name: str) -> Json:
+        status = await self.status(name)
+        if not status.outputs:
+            why = "it is Deleted" if status.phase is Phase.DELETED else "no apply has finished"
+            raise Refused(f"cluster {name} has no outputs, since {why}. See `trueup status {name}`")
+        return status.outputs
+
     async def export(self, name: str, format: str) -> str:
         """The outputs as `env`, or in a form of the cluster's cloud: `capz` or `azure-json` for Azure."""
-        outputs = (await self.status(name)).outputs
-        ledger = await self._courier.ledger(name)
-        if ledger is None or ledger.desired is None:
-            raise Refused(f"cluster {name} has no outputs, since no apply has finished. See `trueup status {name}`")
+        outputs = await self.outputs(name)
         if format == "env":
             return shell_lines(outputs)
+        ledger = await self._courier.ledger(name)
+        if ledger is None or ledger.desired is None:
+            raise UnknownCluster(name)
         cloud = provider(ledger.owner.kind)
         if format not in cloud.exports:
             forms = ", ".join(["env", *cloud.exports])
@@ -144,7 +152,7 @@ class Client:
 
     async def wait(self, name: str, phase: Phase | str = Phase.READY, *, watch: Watcher | None = None) -> Status:
         """Until the cluster is in this phase. Raises if it ends in another."""
-        status = await self.status(name)
+        phase, status = spelling.phase(phase), await self.status(name)
         async for progress in self._courier.follow(name):
             status = progress.status
             if watch:
@@ -159,11 +167,14 @@ class Client:
         self, *, phase: Phase | str | None = None, cloud: str | None = None, location: str | None = None
     ) -> builtins.list[Listing]:
         """Every cluster that is being managed, by name. It needs no worker."""
-        wanted = {"phase": phase, "cloud": cloud, "location": location}
+        if phase and (phase := spelling.phase(phase)).final:
+            raise Refused(f"a cluster that is {phase} is no longer managed, and so is not listed. Ask for its status")
+        asked = {"phase": phase, "cloud": cloud and spelling.cloud(cloud), "location": location}
+        wanted = {field: spelling.folded(value) for field, value in asked.items() if value}
         return [
             cluster
             for cluster in await Fleet(self._courier.temporal, self._courier.task_queue).clusters()
-            if all(_spelt(getattr(cluster, field)) == _spelt(value) for field, value in wanted.items() if value)
+            if all(spelling.folded(getattr(cluster, field)) == value for field, value in wanted.items())
         ]
 
     def _request(self, cluster: Json | str, request_id: str | None = None, **fields: Any) -> Request:
@@ -189,8 +200,3 @@ class Client:
         if progress.outcome.state in ("failed", "superseded"):
             raise RequestFailed(progress.outcome, progress.status)
         return progress.status
-
-
-def _spelt(text: str) -> str:
-    """`West Europe` is `westeurope`."""
-    return "".join(text.split()).lower()

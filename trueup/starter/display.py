@@ -3,19 +3,18 @@
 import json
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
-from rich.table import Table
 from rich.text import Text
 from rich.tree import Tree
 
 from trueup.model.plan import Change, Preview
 from trueup.model.resource import is_ownership_tag
-from trueup.model.status import MachineStatus, ResourceStatus, Status
+from trueup.model.status import MachineStatus, Phase, ResourceStatus, Status
 
 out = Console(soft_wrap=True, highlight=False)
 err = Console(stderr=True, soft_wrap=True, highlight=False)
@@ -59,6 +58,16 @@ def _literal(value: Any) -> str:
     return value if isinstance(value, str) and value.strip() == value != "" else json.dumps(value)
 
 
+def _difference(old: Any, new: Any) -> str:
+    """Between two lists that overlap, where the eye would miss it."""
+    if not (isinstance(old, list) and isinstance(new, list)):
+        return ""
+    before, after = (dict.fromkeys(map(_value, items)) for items in (old, new))
+    sides = {"adds": [item for item in after if item not in before], "removes": [i for i in before if i not in after]}
+    said = "; ".join(f"{verb} {', '.join(items)}" for verb, items in sides.items() if items)
+    return f"  ({said})" if said and len(before.keys() & after.keys()) > 1 else ""
+
+
 def _change(change: Change, fields: bool) -> Iterator[Text]:
     sign, colour = _ACTIONS[change.action]
     note = f"  ({change.note})" if change.note else ""
@@ -66,7 +75,8 @@ def _change(change: Change, fields: bool) -> Iterator[Text]:
     for field in change.fields if fields else ():
         if change.action != "create":
             forces = "  (forces replacement)" if field.forces_replacement else ""
-            yield plain(f"      {field.path}: {_value(field.from_)} -> {_value(field.to)}{forces}")
+            difference = _difference(field.from_, field.to)
+            yield plain(f"      {field.path}: {_value(field.from_)} -> {_value(field.to)}{difference}{forces}")
         elif not is_ownership_tag(field.path):
             yield plain(f"      {field.path}: {_value(field.to)}")
 
@@ -134,11 +144,12 @@ def summary(status: Status) -> RenderableType:
     return Group(tree(status), *_remarks(status), *endpoint)
 
 
-def table(headings: list[str], rows: list[list[object]]) -> Table:
-    result = Table(*headings, box=None, pad_edge=False)
-    for row in rows:
-        result.add_row(*map(plain, row))
-    return result
+def table(headings: list[str], rows: list[list[str]]) -> Text:
+    """One line for each row, however narrow the terminal: a name that is cut short is of no use to anyone."""
+    cells = [[plain(" ".join(cell.splitlines())).plain for cell in row] for row in [headings, *rows]]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    head, *lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return Text("\n").join([Text(head, "bold"), *map(Text, lines)])
 
 
 class Lines:
@@ -150,23 +161,32 @@ class Lines:
         self._first = True
 
     def __call__(self, status: Status) -> None:
-        news: list[tuple[str, str, str]] = [("", status.phase, f"cluster {status.name}: {status.phase}")]
-        news += [(f"{r.kind} {r.name} {r.id}", r.state, f"{r.kind} {r.name}: {r.state}") for r in status.resources]
+        news = [(f"{r.kind} {r.name} {r.id}", r.state, f"{r.kind} {r.name}: {r.state}") for r in status.resources]
         news += [(f"machine {m.name}", m.state, f"machine {m.name}: {m.state}") for m in status.machines]
         news += [(f"{c.reason} {c.resource}", c.reason, f"{c.reason}: {c.message}") for c in status.conditions]
+        # A phase of work comes before its steps, and the phase that it ends in after them.
+        ended = status.phase.final or status.phase is Phase.READY
+        news.insert(len(news) if ended else 0, ("", status.phase, f"cluster {status.name}: {status.phase}"))
         for subject, state, line in news:
-            unremarkable = state == "Pending" or (self._first and subject and state == "Ready")
+            unremarkable = state == "Pending" or (self._first and subject and state in ("Ready", "Deleted"))
             if self._seen.get(subject) != state and not unremarkable:
                 self._console.print(plain(f"{time.monotonic() - self._start:6.1f}s  {line}"))
             self._seen[subject] = state
         self._first = False
 
 
+def glance(status: Status, console: Console) -> RenderableType:
+    """What fits on one screen. The tree gives way to the conditions, which say what the wait is for."""
+    remarks = [line for remark in _remarks(status) for line in remark.wrap(console, console.width)]
+    room = max(1, min(_LIVE_ROWS, console.height - len(remarks) - 3))
+    return Group(tree(status, room // 2 + 1 if status.machines else room), *remarks)
+
+
 @contextmanager
-def progress(console: Console = err) -> Iterator[Any]:
+def progress(console: Console = err) -> Iterator[Callable[[Status], None]]:
     """Something to call with each status: a live tree on a terminal, plain lines elsewhere."""
     if not console.is_terminal:
         yield Lines(console)
         return
     with Live(console=console, transient=True) as live:
-        yield lambda status: live.update(Group(tree(status, _LIVE_ROWS), *_remarks(status)))
+        yield lambda status: live.update(glance(status, console))

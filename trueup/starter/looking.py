@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from trueup.model.errors import Refused
-from trueup.model.status import Phase
 from trueup.starter import display
 from trueup.starter.options import Name, Remote
 
@@ -15,15 +14,7 @@ from trueup.starter.options import Name, Remote
 async def status(name: Name, /, *, options: Remote = Remote()) -> None:
     """Show a cluster's phase, resources and conditions."""
     async with options.client() as client:
-        found = await client.status(name)
-    options.emit(found.to_json(), display.summary(found))
-
-
-def _phase(text: str, option: str) -> Phase:
-    phase = next((phase for phase in Phase if phase.lower() == text.lower()), None)
-    if phase is None:
-        raise Refused(f"{option}: {text} is not a phase. Use one of: {', '.join(Phase)}")
-    return phase
+        options.show(await client.status(name))
 
 
 def _age(since: datetime) -> str:
@@ -46,12 +37,9 @@ async def list_(
     location
         Only those in this location or region.
     """
-    wanted = _phase(phase, "--phase") if phase else None
     async with options.client() as client:
-        found = await client.list(phase=wanted, cloud=cloud, location=location)
-    rows: list[list[object]] = [
-        [c.name, c.phase, _age(c.since), c.cloud, c.location, ", ".join(c.reasons)] for c in found
-    ]
+        found = await client.list(phase=phase, cloud=cloud, location=location)
+    rows = [[c.name, c.phase, _age(c.since), c.cloud, c.location, ", ".join(c.reasons)] for c in found]
     headings = ["NAME", "PHASE", "FOR", "CLOUD", "LOCATION", "CONDITIONS"]
     options.emit([cluster.to_json() for cluster in found], display.table(headings, rows))
 
@@ -60,7 +48,7 @@ async def events(name: Name, /, *, options: Remote = Remote()) -> None:
     """Show what has happened to a cluster lately."""
     async with options.client() as client:
         found = await client.events(name)
-    lines = "\n".join(f"{event.time:%Y-%m-%d %H:%M:%S}  {event.reason}: {event.message}" for event in found)
+    lines = "\n".join(f"{event.time:%Y-%m-%d %H:%M:%S} UTC  {event.reason}: {event.message}" for event in found)
     options.emit([event.to_json() for event in found], display.plain(lines))
 
 
@@ -80,13 +68,17 @@ async def outputs(
         if format:
             print(await client.export(name, format), end="")
             return
-        found = (await client.status(name)).outputs
+        found = await client.outputs(name)
     lines = (f"{key}: {value if isinstance(value, str) else json.dumps(value)}" for key, value in found.items())
     options.emit(found, display.plain("\n".join(lines)))
 
 
 async def wait(
-    name: Name, /, *, for_: Annotated[str, Parameter(name="--for")] = "Ready", options: Remote = Remote()
+    name: Name,
+    /,
+    *,
+    for_: Annotated[str, Parameter(name="--for", metavar="PHASE")] = "Ready",
+    options: Remote = Remote(),
 ) -> None:
     """Wait until a cluster is in a phase.
 
@@ -95,8 +87,7 @@ async def wait(
     for_
         The phase, such as Ready or Deleted.
     """
-    phase = _phase(for_, "--for")
     async with options.client() as client:
         with display.progress() as watch:
-            found = await client.wait(name, phase, watch=watch)
-    options.emit(found.to_json(), display.summary(found))
+            found = await client.wait(name, for_, watch=watch)
+    options.show(found)

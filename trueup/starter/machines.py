@@ -4,18 +4,10 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from trueup.model.status import Status
 from trueup.starter import display
 from trueup.starter.options import Name, NoWait, Remote
 
 app = App(name="machines", help="List a cluster's machines, or replace one.")
-
-
-def _table(status: Status) -> object:
-    rows: list[list[object]] = [
-        [m.name, m.pool, m.zone, m.size, m.address, m.state, ", ".join(m.reasons)] for m in status.machines
-    ]
-    return display.table(["NAME", "POOL", "ZONE", "SIZE", "ADDRESS", "STATE", "REASONS"], rows)
 
 
 @app.command(name="list")
@@ -23,7 +15,9 @@ async def list_(name: Name, /, *, options: Remote = Remote()) -> None:
     """List a cluster's machines, with the reasons that each has to be replaced."""
     async with options.client() as client:
         status = await client.status(name)
-    options.emit([machine.to_json() for machine in status.machines], _table(status))
+    rows = [[m.name, m.pool, m.zone, m.size, m.address, m.state, ", ".join(m.reasons)] for m in status.machines]
+    headings = ["NAME", "POOL", "ZONE", "SIZE", "ADDRESS", "STATE", "REASONS"]
+    options.emit([machine.to_json() for machine in status.machines], display.table(headings, rows))
 
 
 @app.command
@@ -39,4 +33,4 @@ async def replace(
     async with options.client() as client:
         with display.progress() as watch:
             status = await client.replace_machine(name, machine, wait=not no_wait, watch=watch)
-    options.emit(status.to_json(), display.summary(status))
+    options.show(status)

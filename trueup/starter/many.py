@@ -15,7 +15,7 @@ from trueup.model.errors import NoWorker, Refused, TrueupError
 from trueup.model.plan import Preview
 from trueup.starter import display
 from trueup.starter.files import Loaded, read_file
-from trueup.starter.options import Remote, confirm, require_terminal
+from trueup.starter.options import Remote, confirm_plans, require_terminal
 
 if TYPE_CHECKING:
     from trueup.starter.client import Client
@@ -94,15 +94,14 @@ async def _previews(
             return await client.plan(manifests[name], adopt=adopt)
 
     previews = await _each(manifests, preview)
-    console = display.err if options.json else display.out
     for name, found in previews.items():
         if isinstance(found, TrueupError):
             display.err.print(display.plain(f"error: cluster {name}: {found}", "red"))
         elif found.changes or found.warnings:
-            console.print(display.plan(found, client.address))
+            options.console.print(display.plan(found, client.address))
     changing, refused = len(_changing(previews)), sum(isinstance(p, TrueupError) for p in previews.values())
     tally = f"{changing} to change, {len(previews) - changing - refused} unchanged, {refused} refused"
-    console.print(display.plain(f"Clusters: {tally}.", "bold"))
+    options.console.print(display.plain(f"Clusters: {tally}.", "bold"))
     return previews
 
 
@@ -130,10 +129,8 @@ async def apply(directory: str, options: Remote, *, yes: bool, adopt: bool, allo
     require_terminal(yes, "apply")
     async with options.client() as client:
         previews = await _previews(client, manifests, adopt, options)
-        if not yes and (changing := _changing(previews)):
-            removals = sum(len(preview.removals) for preview in changing)
-            loss = f" They destroy {removals} of the resources." if removals else ""
-            confirm(f"Apply these plans?{loss} Type yes to go on:", "yes")
+        if not yes:
+            confirm_plans(_changing(previews))
         # Apart, so that clusters that are held up never keep the rest from being sent.
         sending, following = asyncio.Semaphore(_AT_ONCE), asyncio.Semaphore(_AT_ONCE)
 
@@ -152,7 +149,7 @@ async def apply(directory: str, options: Remote, *, yes: bool, adopt: bool, allo
 
         results = await _each(manifests, apply_one)
     documents = [{"name": n, "error": str(r)} if isinstance(r, TrueupError) else r for n, r in results.items()]
-    rows: list[list[object]] = [[d["name"], d.get("phase") or f"failed: {d['error']}"] for d in documents]
+    rows = [[d["name"], d.get("phase") or f"failed: {d['error']}"] for d in documents]
     options.emit(documents, display.table(["NAME", "RESULT"], rows))
     if failed := sum("error" in document for document in documents):
         raise TrueupError(f"{failed} of {len(documents)} clusters were not applied")

@@ -10,30 +10,22 @@ from cyclopts import Parameter
 from trueup.clouds.registry import PROVIDERS, Reading, provider, read, schema_of
 from trueup.manifest.json_schema import any_of
 from trueup.manifest.schema import API_VERSION, Metadata
-from trueup.manifest.validation import suggestion
 from trueup.manifest.validation import validate as checked
 from trueup.manifest.writer import to_yaml
 from trueup.model.base import Json
-from trueup.model.errors import Refused
 from trueup.model.resource import Graph
+from trueup.starter import spelling
 from trueup.starter.display import err, plain
 from trueup.starter.files import documents_in, read_file
 from trueup.starter.many import is_directory, read_directory
-from trueup.starter.options import File, Output
+from trueup.starter.options import File, Files, Output
 from trueup.starter.picture import Picture, ownership
 
-Cloud = Annotated[str, Parameter(name=["--cloud", "--kind"], help="azure or outscale.")]
+Cloud = Annotated[str, Parameter(help="azure or outscale.")]
 
 # Offline, the account that a manifest leaves to the environment makes no difference.
 _ANY_ACCOUNT = {"AZURE_SUBSCRIPTION_ID": "00000000-0000-0000-0000-000000000000"}
 _ANOTHER_ACCOUNT = {"AZURE_SUBSCRIPTION_ID": "11111111-1111-1111-1111-111111111111"}
-
-
-def _kind(cloud: str) -> str:
-    kinds = {kind.lower().removesuffix("cluster"): kind for kind in PROVIDERS}
-    if (kind := kinds.get(cloud.lower().removesuffix("cluster"))) is None:
-        raise Refused(f"--cloud: unknown cloud. {suggestion(cloud, list(kinds))}")
-    return kind
 
 
 def _read(file: str, options: Output) -> tuple[Reading, Graph, list[str]]:
@@ -60,7 +52,7 @@ def init(name: str = "prod", /, *, cloud: Cloud = "azure") -> None:
     name
         The cluster's name.
     """
-    kind = _kind(cloud)
+    kind = spelling.kind(cloud)
     head = {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": checked(Metadata, {"name": name}).name}}
     print("# For completion in an editor: trueup schema > trueup.schema.json")
     print("# yaml-language-server: $schema=trueup.schema.json")
@@ -69,7 +61,7 @@ def init(name: str = "prod", /, *, cloud: Cloud = "azure") -> None:
 
 def schema(*, cloud: Cloud | None = None) -> None:
     """Print the JSON Schema of manifests, for an editor. Default: for every cloud."""
-    schemas = {kind: schema_of(kind) for kind in ([_kind(cloud)] if cloud else PROVIDERS)}
+    schemas = {kind: schema_of(kind) for kind in ([spelling.kind(cloud)] if cloud else PROVIDERS)}
     print(json.dumps(next(iter(schemas.values())) if len(schemas) == 1 else any_of(schemas), indent=2))
 
 
@@ -80,7 +72,7 @@ def _verdict(reading: Reading) -> tuple[Json, str]:
     return {"name": name, "valid": True, "resources": count, "warnings": warnings}, "\n".join(lines)
 
 
-def validate(*, file: File, options: Output = Output()) -> None:
+def validate(*, file: Files, options: Output = Output()) -> None:
     """Check a manifest, or a directory of them, without Temporal or a cloud."""
     options.enter()
     if is_directory(file):

@@ -1,6 +1,9 @@
 """Commands for whoever runs trueup itself."""
 
 import os
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from trueup.starter.display import out, plain
 from trueup.starter.files import load
@@ -9,14 +12,12 @@ from trueup.starter.options import File, Output
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "bold red"}
 
 
-async def doctor(*, file: File | None = None, options: Output = Output()) -> int:
-    """Check Temporal, a worker, its credentials and the cloud, and say how to mend what is wrong.
-
-    Parameters
-    ----------
-    file
-        Check the accounts that this manifest names.
-    """
+async def doctor(
+    *,
+    file: Annotated[File | None, Parameter(help="Check the accounts that this manifest names.")] = None,
+    options: Output = Output(),
+) -> int:
+    """Check Temporal, a worker, its credentials and the cloud, and say how to mend what is wrong."""
     from trueup.starter.checkup import examine  # Temporal's SDK is slow to import
 
     options.enter()

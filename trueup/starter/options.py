@@ -12,10 +12,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 from dotenv import load_dotenv
+from rich.console import Console
 
 from trueup.model.errors import Refused, TrueupError
+from trueup.model.plan import Preview
 from trueup.model.request import duration
-from trueup.starter.display import out, summary
+from trueup.model.status import Status
+from trueup.starter.display import err, out, summary
 
 if TYPE_CHECKING:
     from trueup.starter.client import Client
@@ -24,13 +27,12 @@ if TYPE_CHECKING:
 else:
     _FileName = str | Path  # always parsed as the first; the second makes a shell complete file names
 
-File = Annotated[
-    _FileName,
-    Parameter(name=["--file", "-f"], allow_leading_hyphen=True, metavar="FILE", help="The manifest; - is stdin."),
-]
+_FILE = Parameter(name=["--file", "-f"], allow_leading_hyphen=True, metavar="FILE")
+File = Annotated[_FileName, _FILE, Parameter(help="The manifest; - is stdin.")]
+Files = Annotated[_FileName, _FILE, Parameter(help="The manifest, or a directory of them; - is stdin.")]
 Name = Annotated[str, Parameter(help="The cluster's name.")]
 Yes = Annotated[bool, Parameter(name=["--yes", "-y"], help="Do not ask. Required without a terminal.")]
-NoWait = Annotated[bool, Parameter(help="Return once the request is acknowledged.")]
+NoWait = Annotated[bool, Parameter(negative=(), help="Return once the request is acknowledged.")]
 
 
 @Parameter(name="*")
@@ -62,11 +64,19 @@ class Output(Environment):
         else:
             out.print(text)
 
+    def show(self, status: Status) -> None:
+        self.emit(status.to_json(), summary(status))
+
+    @property
+    def console(self) -> Console:
+        """For text that comes before the result."""
+        return err if self.json else out
+
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class Remote(Output):
-    timeout: str | None = None
+    timeout: Annotated[str | None, Parameter(metavar="DURATION")] = None
     """Stop waiting after this long, such as 90s or 15m. The work itself goes on."""
 
     @asynccontextmanager
@@ -89,8 +99,15 @@ class Remote(Output):
             raise TrueupError(f"Temporal answered: {error.message}") from None
         except RequestFailed as error:
             if error.status.resources or self.json:
-                self.emit(error.status.to_json(), summary(error.status))
+                self.show(error.status)
             raise
+
+
+def confirm_plans(previews: list[Preview]) -> None:
+    if changing := [preview for preview in previews if preview.changes]:
+        removals = sum(len(preview.removals) for preview in changing)
+        loss = f" That destroys {removals} of the resources." if removals else ""
+        confirm(f"Apply {'these plans' if len(changing) > 1 else 'this plan'}?{loss} Type yes to go on:", "yes")
 
 
 def require_terminal(yes: bool, verb: str) -> None:
@@ -98,7 +115,7 @@ def require_terminal(yes: bool, verb: str) -> None:
         raise Refused(f"there is no terminal to ask at. To {verb} without being asked, add --yes")
 
 
-def confirm(question: str, *answers: str) -> None:
+def confirm(question: str, expected: str) -> None:
     print(question, end=" ", file=sys.stderr, flush=True)
     # The event loop's own handler would hold Ctrl-C back until a line had been typed.
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -106,5 +123,5 @@ def confirm(question: str, *answers: str) -> None:
         answer = sys.stdin.readline().strip()
     finally:
         signal.signal(signal.SIGINT, handler)
-    if answer.lower() not in answers:
+    if answer.lower() != expected:
         raise Refused("not confirmed, so nothing was changed")
