@@ -44,6 +44,8 @@ def located(draft: Draft, handle: Handle) -> Handle:
         return handle
     if handle.id and not draft.traits(handle).assigned:
         return handle
+    if not record.owned and record.parent != handle.parent:
+        return handle  # someone else's was found by its place, and the manifest now means another place
     return handle.model_copy(update={"id": record.id or handle.id, "checkpoint": record.checkpoint})
 
 

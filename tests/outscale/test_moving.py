@@ -1,0 +1,17 @@
+"""A cluster that changes its Net."""
+
+from tests.rig.outscale import tags
+
+
+async def test_a_cluster_that_leaves_their_net_for_its_own_gets_its_own_internet_service(account):
+    ids = await account.their_network(appliances=False)
+    public = {"name": "public", "roles": ["load-balancer"], "cidr": "10.0.1.0/24"}
+    spec = {"subnets": [public], "securityGroups": dict.fromkeys(("worker", "controlPlane", "node"), False)}
+    await account.apply(**spec, net={"resourceId": ids["net"]})
+
+    status = await account.client.apply(account.manifest(**spec), allow_destroy=True)
+
+    cloud = await account.cloud()
+    assert status.conditions == []
+    assert (await account.named("internet"))[1]["NetId"] == (await account.named("net"))[0]
+    assert (cloud[ids["gateway"]]["NetId"], tags(cloud[ids["gateway"]])) == (ids["net"], {})
