@@ -14,7 +14,6 @@ import time
 import traceback
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 
 from rich import box
@@ -22,33 +21,17 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from benchmarks import burst, fleet, one_cluster, peer, pool
+from benchmarks import burst, fleet, one_cluster, outscale, peer, pool, simulator_reads
 from benchmarks.rows import Row, figure
-from benchmarks.stack import ROOT
 
 Benchmark = Callable[..., Awaitable[list[Row]]]
-REPORTS: dict[str, str] = {}  # what each benchmark that is a script of its own printed
-
-
-async def _script(name: str) -> list[Row]:
-    quiet = {name: value for name, value in os.environ.items() if name != "BENCH_JSON"}
-    command = (sys.executable, "-m", f"benchmarks.{name}")
-    process = await asyncio.create_subprocess_exec(*command, cwd=ROOT, env=quiet, stdout=asyncio.subprocess.PIPE)
-    REPORTS[name] = (await process.communicate())[0].decode().strip()
-    if process.returncode:
-        raise RuntimeError(f"benchmarks/{name}.py ended with {process.returncode}")
-    return []
-
 
 # One stage at a time. Those of a stage run side by side, since they mostly wait.
 STAGES: list[dict[str, Benchmark]] = [
     {"uniform": one_cluster.uniform},
-    {"simulator_reads": partial(_script, "simulator_reads")},
-    {
-        "terraform": peer.terraform,
-        "recorded": one_cluster.recorded,
-        "outscale": partial(_script, "outscale"),
-    },
+    {"simulator_reads": simulator_reads.simulator_reads},
+    {"outscale": outscale.outscale},
+    {"terraform": peer.terraform, "recorded": one_cluster.recorded},
     {"failover": burst.failover},
     {"burst": burst.burst},
     {"pool": pool.pool},
@@ -106,10 +89,8 @@ async def main(chosen: dict[str, list[int]]) -> bool:
     rows = [row for result in results for row in result or []]
     _compare(rows)
     Console(width=None if sys.stdout.isatty() else 220).print(_table(rows))
-    for name, report in REPORTS.items():
-        print(f"{name}:\n{report}\n")
     if file := os.environ.get("BENCH_JSON"):
-        document = {"rows": [asdict(row) | {"met": row.met} for row in rows], "reports": REPORTS}
+        document = {"rows": [asdict(row) | {"met": row.met} for row in rows]}
         Path(file).write_text(json.dumps(document, indent=2) + "\n")
     return None not in results
 

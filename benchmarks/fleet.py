@@ -3,23 +3,19 @@
 import asyncio
 import random
 import time
-from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from statistics import median
-from typing import TypeVar
 
 from temporalio.api.enums.v1 import EventType
 
 from benchmarks.rows import Row
-from benchmarks.stack import Stack, cpu_seconds, is_throttled, manifest, running_stack
+from benchmarks.stack import Stack, cpu_seconds, for_each, is_throttled, manifest, running_stack
 
 SUBSCRIPTIONS = 5
 INTERVAL = 60
 WATCHED = 2 * INTERVAL
 ON_TIME = INTERVAL / 10  # seconds from when a check is due until it has finished
 DRIFTS = 25
-_AT_ONCE = 8
-T = TypeVar("T")
 
 
 @dataclass
@@ -77,16 +73,6 @@ def _megabytes(stack: Stack) -> float:
     return float(stack.workers[0].memory_info().rss) / 1e6
 
 
-async def _each(names: Iterable[str], work: Callable[[str], Awaitable[T]]) -> list[T]:
-    slots = asyncio.Semaphore(_AT_ONCE)
-
-    async def one(name: str) -> T:
-        async with slots:
-            return await work(name)
-
-    return await asyncio.gather(*map(one, names))
-
-
 async def _build(stack: Stack, clusters: int) -> dict[str, str]:
     """Each cluster's subscription. trueup creates them all, with the limits off until it has."""
     subscriptions = [await stack.cloud.subscription() for _ in range(SUBSCRIPTIONS)]
@@ -96,7 +82,7 @@ async def _build(stack: Stack, clusters: int) -> dict[str, str]:
         await stack.start(manifest(name, homes[name], f"{INTERVAL}s"))
         await stack.outcome(name)
 
-    await _each(homes, create)
+    await for_each(homes, create)
     for subscription in subscriptions:
         await stack.cloud.configure(subscription, profile="recorded")
     return homes
@@ -112,7 +98,7 @@ async def _watch(stack: Stack, homes: dict[str, str], empty_megabytes: float) ->
     cores, server = ((cpu_seconds(each) - was) / (end - start) for each, was in zip(processes, before, strict=True))
     log = await stack.cloud.requests("/subscriptions/")
     await asyncio.sleep(ON_TIME)
-    histories = await _each(homes, lambda name: _checks(stack, name))
+    histories = await for_each(homes, lambda name: _checks(stack, name))
     delays = [delay for checks in histories for due, delay in checks if start <= due < end]
     reads = sum(call["method"] == "GET" for call in log)
     return _Rest(

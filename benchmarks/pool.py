@@ -20,7 +20,8 @@ def _with_pool(cluster: Json, replicas: int, size: str) -> Json:
 
 async def _runs(temporal: Temporal, workflow_id: str, since: float) -> list[tuple[int, int]]:
     """The events and bytes of each run of a chain that began after a time."""
-    found, run_id = [], None
+    found: list[tuple[int, int]] = []
+    run_id = None
     while run_id != "":
         events = (await temporal.get_workflow_handle(workflow_id, run_id=run_id).fetch_history()).events
         if events[0].event_time.seconds < int(since) and found:

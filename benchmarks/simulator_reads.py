@@ -1,49 +1,25 @@
-"""How many reads a second the Azure simulator serves with 10,000 resources stored.
+"""How fast the Azure simulator reads with 10,000 resources stored. It must never be what another benchmark measures."""
 
-    python benchmarks/simulator_reads.py
-
-The simulator runs in a process of its own. This one reads resources at random over 16 HTTPS connections.
-"""
-
-import asyncio
-import multiprocessing
 import random
-import ssl
-import tempfile
 import time
-import uuid
-from collections.abc import Awaitable, Callable, Iterator
-from multiprocessing.connection import Connection
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
+from uuid import uuid4
 
-import aiohttp
-
-from trueup.sim.server import Simulator
+from benchmarks.rows import Row
+from benchmarks.stack import cpu_seconds, for_each, simulated_cloud
+from trueup.model.base import Json
 
 SUBSCRIPTIONS, GROUPS_EACH, CONNECTIONS, READS = 10, 200, 16, 20_000
-VERSION = {"api-version": "2025-03-01"}
+_VERSION = "?api-version=2025-03-01"
 
 
-def serve(directory: str, pipe: Connection) -> None:
-    """Send the endpoint, then answer each message with the CPU time used so far."""
-
-    async def run() -> None:
-        async with Simulator(Path(directory)) as simulator:
-            pipe.send((simulator.url, simulator.env["SSL_CERT_FILE"]))
-            while await asyncio.to_thread(pipe.recv):
-                pipe.send(time.process_time())
-
-    asyncio.run(run())
-
-
-def group_with_members(group: str) -> Iterator[tuple[str, dict[str, Any]]]:
+def _group_with_members(group: str) -> Iterator[tuple[str, Json]]:
     """Five resources, with bodies about the size of a cluster's."""
     anywhere = dict.fromkeys(("sourceAddressPrefix", "destinationAddressPrefix", "sourcePortRange"), "*")
     allow = anywhere | {"protocol": "Tcp", "access": "Allow", "direction": "Inbound", "destinationPortRange": "443"}
     rules = [{"name": f"rule-{n}", "properties": {**allow, "priority": 100 + n}} for n in range(2)]
     subnets = [{"name": f"subnet-{n}", "properties": {"addressPrefix": f"10.0.{n}.0/24"}} for n in range(2)]
-    members: dict[str, dict[str, Any]] = {
+    members: dict[str, Json] = {
         "virtualNetworks": {"addressSpace": {"addressPrefixes": ["10.0.0.0/16"]}, "subnets": subnets},
         "networkSecurityGroups": {"securityRules": rules},
         "routeTables": {},
@@ -55,57 +31,21 @@ def group_with_members(group: str) -> Iterator[tuple[str, dict[str, Any]]]:
         yield f"{group}/providers/Microsoft.Network/{collection}/one", body
 
 
-async def in_parallel(work: Callable[[str], Awaitable[None]], items: list[str]) -> None:
-    queue = iter(items)
-
-    async def drain() -> None:
-        for item in queue:
-            await work(item)
-
-    await asyncio.gather(*(drain() for _ in range(CONNECTIONS)))
-
-
-async def measure(pipe: Connection) -> None:
-    url, authority = pipe.recv()
-    connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=authority))
-    async with aiohttp.ClientSession(url, connector=connector, raise_for_status=True) as session:
-        async with session.post("/_sim/token") as response:
-            session.headers["Authorization"] = f"Bearer {(await response.json())['accessToken']}"
-        ids: list[str] = []
+async def simulator_reads() -> list[Row]:
+    subscriptions, ids = [uuid4() for _ in range(SUBSCRIPTIONS)], []
+    groups = [f"/subscriptions/{each}/resourceGroups/g{n}" for each in subscriptions for n in range(GROUPS_EACH)]
+    async with simulated_cloud() as cloud:
 
         async def fill(group: str) -> None:
-            for id, body in group_with_members(group):
-                async with session.put(id, params=VERSION, json=body) as response:
-                    ids.append((await response.json())["id"])
+            for path, body in _group_with_members(group):
+                ids.append((await cloud.call("PUT", path + _VERSION, body))["id"])
 
-        async def read(id: str) -> None:
-            async with session.get(id, params=VERSION) as response:
-                await response.read()
+        async def read(path: str) -> None:
+            await cloud.call("GET", path + _VERSION)
 
-        def server_seconds() -> float:
-            pipe.send(True)
-            return float(pipe.recv())
-
-        subscriptions = [uuid.uuid4() for _ in range(SUBSCRIPTIONS)]
-        groups = [f"/subscriptions/{each}/resourceGroups/g{n}" for each in subscriptions for n in range(GROUPS_EACH)]
-        await in_parallel(fill, groups)
-        cpu, started = server_seconds(), time.perf_counter()
-        await in_parallel(read, random.Random(0).choices(ids, k=READS))
-        elapsed, cpu = time.perf_counter() - started, server_seconds() - cpu
-    print(
-        f"{len(ids):,} resources: {READS / elapsed:,.0f} reads a second, {cpu / READS * 1000:.2f} ms of server CPU each"
-    )
-
-
-def main() -> None:
-    ours, theirs = multiprocessing.Pipe()
-    with tempfile.TemporaryDirectory() as directory:
-        server = multiprocessing.Process(target=serve, args=(directory, theirs), daemon=True)
-        server.start()
-        asyncio.run(measure(ours))
-        ours.send(False)
-        server.join()
-
-
-if __name__ == "__main__":
-    main()
+        await for_each(groups, fill, CONNECTIONS)
+        cpu, started = cpu_seconds(cloud.process), time.monotonic()
+        await for_each(random.Random(0).choices(ids, k=READS), read, CONNECTIONS)
+        seconds, cpu = time.monotonic() - started, cpu_seconds(cloud.process) - cpu
+    details: dict[str, object] = {"reads a second": READS / seconds, "its CPU ms": cpu / READS * 1000}
+    return [Row(f"Simulator with {len(ids):,} resources: a read", seconds / READS * 1000, "ms", 1, details=details)]

@@ -6,13 +6,13 @@ import os
 import ssl
 import sys
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
-from typing import Any
+from typing import Any, TypeVar
 from uuid import uuid4
 
 import psutil
@@ -30,6 +30,7 @@ from trueup.starter import Client
 ROOT = Path(__file__).parents[1]
 WRITES = ("PUT", "PATCH", "DELETE")
 _CLOSE_EVENT = WorkflowHistoryEventFilterType.CLOSE_EVENT
+T = TypeVar("T")
 
 
 def manifest(name: str, subscription: str, interval: str = "1h") -> Json:
@@ -44,6 +45,16 @@ def cpu_seconds(process: psutil.Process) -> float:
 
 def is_throttled(call: Json) -> bool:
     return call["code"] in ("SubscriptionRequestsThrottled", "TooManyRequests")
+
+
+async def for_each(names: Iterable[str], work: Callable[[str], Awaitable[T]], at_once: int = 8) -> list[T]:
+    slots = asyncio.Semaphore(at_once)
+
+    async def one(name: str) -> T:
+        async with slots:
+            return await work(name)
+
+    return await asyncio.gather(*map(one, names))
 
 
 async def timed(*command: object, env: dict[str, str], cwd: Path = ROOT) -> float:
@@ -86,6 +97,7 @@ class Cloud:
     settings: dict[str, str]
     http: ClientSession
     directory: Path
+    process: psutil.Process
 
     async def call(self, method: str, path: str, body: Json | None = None, **query: str) -> Any:
         async with self.http.request(method, path, json=body, params=query) as response:
@@ -115,15 +127,15 @@ class Cloud:
 
 
 @asynccontextmanager
-async def simulated_cloud() -> AsyncIterator[Cloud]:
+async def simulated_cloud(profile: str = "instant") -> AsyncIterator[Cloud]:
     async with AsyncExitStack() as exits:
         directory = Path(exits.enter_context(TemporaryDirectory()))
-        process = await exits.enter_async_context(_module(__name__, str(directory)))
+        process = await exits.enter_async_context(_module(__name__, str(directory), profile))
         assert process.stdout
         settings = json.loads(await process.stdout.readline())
         trust = TCPConnector(ssl=ssl.create_default_context(cafile=settings["SSL_CERT_FILE"]))
         session = ClientSession(settings["TRUEUP_AZURE_ENDPOINT"], connector=trust, raise_for_status=True)
-        cloud = Cloud(settings, await exits.enter_async_context(session), directory)
+        cloud = Cloud(settings, await exits.enter_async_context(session), directory, psutil.Process(process.pid))
         token = (await cloud.call("POST", "/_sim/token", {}))["accessToken"]
         session.headers.update({"Authorization": f"Bearer {token}", "User-Agent": "someone-else"})
         yield cloud
@@ -158,10 +170,10 @@ class Stack:
 
 
 @asynccontextmanager
-async def running_stack(*, workers: int = 1, on_disk: bool = False) -> AsyncIterator[Stack]:
+async def running_stack(*, workers: int = 1, on_disk: bool = False, profile: str = "instant") -> AsyncIterator[Stack]:
     """`on_disk` is as `trueup dev` runs it. Otherwise Temporal keeps its database in memory."""
     async with AsyncExitStack() as exits:
-        cloud = await exits.enter_async_context(simulated_cloud())
+        cloud = await exits.enter_async_context(simulated_cloud(profile))
         temporal = await exits.enter_async_context(embedded(cloud.directory / "temporal.db" if on_disk else None))
         env = cloud.settings | temporal_settings(temporal) | {"TEMPORAL_CONFIG_FILE": os.devnull}
         port = temporal.address.rpartition(":")[2]
@@ -180,11 +192,11 @@ def _serves(process: psutil.Process, port: str) -> bool:
     return False
 
 
-async def _simulate(directory: Path) -> None:
-    async with Simulator(directory) as simulator:
+async def _simulate(directory: Path, profile: str) -> None:
+    async with Simulator(directory, profile) as simulator:
         print(json.dumps(simulator.env), flush=True)
         await asyncio.Event().wait()
 
 
 if __name__ == "__main__":
-    asyncio.run(_simulate(Path(sys.argv[1])))
+    asyncio.run(_simulate(Path(sys.argv[1]), sys.argv[2]))
