@@ -238,7 +238,8 @@ class _Planning:
         searched = [
             r for r in self.draft.records.values() if not r.retired and (r.owned or self.draft.traits(r).sweeps)
         ]
-        planner.plan_delete(self.draft, await self._occupants(searched), request)
+        changing = self._graph(self._stored(self.ledger.saga.desired), None).resources if self.ledger.saga else []
+        planner.plan_delete(self.draft, await self._occupants(searched), request, [r.key for r in changing if r.given])
 
     async def _recover(self, manifest: Manifest, request: Request) -> None:
         if not request.adopt:

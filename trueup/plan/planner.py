@@ -1,6 +1,6 @@
 """The four plans: apply, repair, rollback and delete."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Literal
 
 from trueup.model.plan import Action, Step
@@ -198,8 +198,10 @@ def _unrestored(draft: Draft, key: str, undo: Undo) -> dict[str, object] | None:
     return fields if fields or live.health != "ready" else None
 
 
-def plan_delete(draft: Draft, occupants: Occupants, request: Request) -> None:
+def plan_delete(draft: Draft, occupants: Occupants, request: Request, given: Collection[str] = ()) -> None:
+    """`given`: what an unfinished change gives by resourceId. It stays, though its tags may not be off yet."""
     removal = Removal(draft, occupants, teardown=True, sweep=True, whole_group=request.whole_group, adopt=request.adopt)
+    removal.released = [key for key in given if key in draft.records and draft.is_ours(draft.records[key])]
     removal.run(list(draft.records))
     draft.steps += [_skip(key) for key, r in draft.records.items() if not r.owned and r.state is not State.SKIPPED]
 
