@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.manifest.files import reading
+from tests.manifest.files import graph_of, refusal
 from tests.outscale.test_life_cycle import NODES, PUBLIC
 from tests.rig.outscale import BASTION
 from tests.rig.stack import ROOT, SHARED, run
@@ -90,7 +90,7 @@ def test_the_explicit_form_is_the_same_cluster(document):
         (osc(useExisting={"net": True}), "spec.network.net.resourceId: is required"),
         (osc(useExisting={"securityGroups": True}), "spec.network.securityGroups: is required"),
         (osc(securityGroups=[{"roles": ["worker", "bastion"]}]), r"securityGroups\[0\].roles: cannot be honoured"),
-        (osc(publicIps=[{"resourceId": "eipalloc-00000001"}]), r"publicIps\[0\]: is used by nothing"),
+        (osc(publicIps=[{"resourceId": "eipalloc-00000001"}]), r"publicIps\[0\]: .* is used by nothing"),
         (osc(net={"ipRange": "10.0.0.1/16"}), "spec.network.net.ipRange: .* Did you mean 10.0.0.0/16"),
         (osc(loadBalancer={"listener": {"backendprotocol": "HTTP"}}), "backendprotocol: must be TCP"),
         (osc(subnet=[]), "spec.network.subnet: unknown field. Did you mean subnets"),
@@ -133,6 +133,7 @@ def test_use_existing_leaves_only_the_load_balancer_to_make():
 
 
 PING = {"ipProtocol": "icmp", "fromPortRange": 3, "ipRange": "10.0.0.0/16"}
+ECHO = PING | {"fromPortRange": 8}
 BALANCED = {"name": "lb", "roles": ["loadbalancer"]}
 THEIR_NET = {
     "net": {"resourceId": "vpc-00000001"},
@@ -140,29 +141,92 @@ THEIR_NET = {
 }
 TABLE = {"role": "worker", "routes": [{"targetType": "gateway", "destination": "0.0.0.0/0"}]}
 TWO_PUBLIC = [{"name": f"public-{number}", "ipSubnetRange": f"10.0.{number}.0/24"} for number in (1, 2)]
-UNUSED = {
-    "securityGroups[0].securityGroupRules": {
-        "securityGroups": [BALANCED | {"resourceId": "sg-00000001", "securityGroupRules": [PING]}]
-    },
-    "securityGroups[0].description": {"securityGroups": [BALANCED | {"description": "ours"}]},
-    "securityGroups[0].securityGroupRules[0].toPortRange": {
-        "securityGroups": [BALANCED | {"securityGroupRules": [PING | {"toPortRange": 4}]}]
-    },
+TWO_NATS = {
+    "subnets": [*TWO_PUBLIC, {"name": "kw", "ipSubnetRange": "10.0.3.0/24"}],
+    "natServices": [{"name": f"out-{number}", "subnetname": f"public-{number}"} for number in (1, 2)],
+}
+THEIR_GROUP = BALANCED | {"resourceId": "sg-00000001"}
+
+
+def routed(**route):
+    way_out = {"subnets": ["public-1", "public-2"], "routes": TABLE["routes"]}
+    return TWO_NATS | {"routeTables": [TABLE | {"routes": [TABLE["routes"][0] | route]}, way_out]}
+
+
+def with_rule(rule):
+    return {"securityGroups": [BALANCED | {"securityGroupRules": [rule]}]}
+
+
+def with_spec(**spec):
+    return osc() | {"spec": osc()["spec"] | spec}
+
+
+UNHONOURED = {
+    "securityGroups[0].tag": {"securityGroups": [BALANCED | {"tag": "OscK8sMainSG"}]},
+    "securityGroups[0].securityGroupRules[0]": with_rule({"ipProtocol": "tcp", "toPortRange": 80, "ipRange": "*"}),
+    "securityGroups[0].securityGroupRules[0].toPortRange": with_rule(PING | {"toPortRange": 3}),
+    "securityGroups[0].securityGroupRules[0].resourceId": with_rule(PING | {"resourceId": "sgr-00000001"}),
     "additionalSecurityRules[0].rules[0].ipRange": {
         "additionalSecurityRules": [{"roles": ["worker"], "rules": [PING | {"ipRanges": ["10.1.0.0/16"]}]}]
     },
-    "routeTables": THEIR_NET | {"useExisting": {"net": True}, "routeTables": [TABLE]},
+    "allowFromIPRanges": THEIR_NET | {"securityGroups": [THEIR_GROUP], "allowFromIPRanges": ["192.0.2.0/24"]},
+    "allowToIPRanges": {"securityGroups": [BALANCED], "allowToIPRanges": ["192.0.2.0/24"]},
+    "routeTables[0]": THEIR_NET | {"useExisting": {"net": True}, "routeTables": [TABLE]},
     "natServices[0]": THEIR_NET | {"useExisting": {"net": True}, "natServices": [{"name": "out"}]},
+    "natService": TWO_NATS | {"natService": {"resourceId": "nat-00000001"}},
     "routeTables[0].routes": THEIR_NET | {"routeTables": [TABLE | {"resourceId": "rtb-00000001"}]},
+    "routeTables[0].routes[0]": {"disable": ["internet"], "routeTables": [TABLE]},
+    "routeTables[0].routes[0].targetName": routed(targetType="nat", targetName="out-2"),
+    "routeTables[0].routes[0].resourceId": routed(resourceId="rtb-00000001"),
     "loadBalancer.subnetname": {"subnets": TWO_PUBLIC, "loadBalancer": {"subnetname": "public-2"}},
+    "subregionName": {"subregions": ["eu-west-2b"]},
+    "bastion.imageId": {"bastion": {"enable": True, "imageName": "a", "imageId": "ami-00000001"}},
+    "reconciliationRules[0].mode": {"reconciliationRules": [{"appliesTo": ["*"], "mode": "random"}]},
+}
+REFUSED = {f"network.{field}": osc(**network) for field, network in UNHONOURED.items()} | {
+    "credentials": with_spec(credentials={"fromSecret": "other-account"}),
+    "controlPlaneEndpoint.host": with_spec(controlPlaneEndpoint={"host": "api.example.com"}),
+    "controlPlaneEndpoint.port": with_spec(controlPlaneEndpoint={"port": 443}),
 }
 
 
-@pytest.mark.parametrize("field", UNUSED)
-def test_a_field_of_the_provider_that_changes_nothing_is_named_in_a_warning(field):
-    [warning] = [text for text in reading(to_yaml(osc(**UNUSED[field]))).warnings if "is not used" in text]
+@pytest.mark.parametrize("field", REFUSED)
+def test_a_field_of_the_provider_that_cannot_be_honoured_is_an_error_that_names_it(field):
+    message = refusal(to_yaml(REFUSED[field]))
 
-    assert warning.startswith(f"spec.network.{field}: ")
+    assert f"spec.{field}: cannot be honoured: " in message
+    assert message.count("cannot be honoured") == 1
+
+
+@pytest.mark.parametrize(
+    ("document", "plain"),
+    [
+        (with_spec(credentials={}, controlPlaneEndpoint={"host": "", "port": 0}), osc()),
+        (with_spec(controlPlaneEndpoint={"host": "prod-k8s-1.eu-west-2.lbu.outscale.com", "port": 6443}), osc()),
+        (osc(netPeering={"managementCredentials": {}}, natService={"clusterName": "prod"}), osc()),
+        (osc(reconciliationRules=[{"appliesTo": ["*"], "mode": "always"}]), osc()),
+        (osc(**routed(targetType="nat", targetName="out-1")), osc(**routed(targetType="nat"))),
+        (osc(**with_rule(ECHO | {"toPortRange": 8})), osc(**with_rule(ECHO))),
+    ],
+)
+def test_a_value_of_the_provider_that_makes_no_difference_is_accepted(document, plain):
+    assert resources(document) == resources(plain)
+
+
+def test_with_use_existing_a_table_is_brought_and_a_groups_rules_are_compared():
+    table, group = {"role": "worker", "resourceId": "rtb-00000001"}, THEIR_GROUP | {"securityGroupRules": [PING]}
+    document = osc(useExisting={"net": True}, routeTables=[table], securityGroups=[group], **THEIR_NET)
+
+    assert {"rtb-00000001", "sg-00000001"} <= given(document)
+    assert "rules[Inbound icmp 3..-1 10.0.0.0/16]" in resources(document)["securityGroup lb"].fields
+
+
+def test_allowed_sources_that_no_group_of_ours_enforces_get_a_warning():
+    api = {"allowedSources": ["192.0.2.0/24"]}
+    theirs = native(apiServer=api | {"loadBalancer": {"resourceId": "theirs"}})
+
+    assert "allowedSources restricts nothing" in graph_of(parse(theirs)).warnings[0]
+    assert graph_of(parse(native(apiServer=api))).warnings == []
 
 
 def test_the_providers_own_groups_get_their_rules_and_no_others():

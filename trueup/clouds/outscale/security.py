@@ -46,7 +46,17 @@ class Groups:
             group = self.build.named(options or SecurityGroup(), f"{self.build.name}-{suffix}")
             if group.enabled and (wanted or options or group.resource_id):
                 found[role] = self._add(group, rules())
+            if role not in found or self.build.is_external(group):
+                self._warn_unenforced(role)
         return found
+
+    def _warn_unenforced(self, role: str) -> None:
+        spec = self.build.spec
+        why = f"restricts nothing, since trueup does not write the {role} security group"
+        if role == "loadBalancer" and spec.api_server.allowed_sources:
+            self.build.warnings.append(f"spec.apiServer.allowedSources {why}")
+        elif role == "bastion" and self.bastion and spec.ssh_sources not in (None, [defaults.ANYWHERE]):
+            self.build.warnings.append(f"spec.sshSources {why}")
 
     def _add(self, group: SecurityGroup, default_rules: Iterable[Permission]) -> Resource:
         with_defaults = group.default_rules and not self.build.is_external(group)

@@ -2,9 +2,10 @@
 
 from typing import Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from trueup.manifest.schema import Number, Section, Text
+from trueup.model.errors import FieldPath
 
 Role = Literal["controlplane", "worker", "loadbalancer", "bastion", "nat", "service", "service.internal"]
 
@@ -37,6 +38,10 @@ class NatService(Reusable):
     subnetname: Text = ""
     subregion_name: Text = ""
 
+    @property
+    def stated(self) -> bool:
+        return bool(self.model_fields_set - {"cluster_name"})
+
 
 class Route(Reusable):
     target_name: Text = ""
@@ -56,8 +61,16 @@ class Rule(Reusable):
     ip_protocol: Text
     ip_range: Text = ""
     ip_ranges: list[Text] = Field(default_factory=list)
-    from_port_range: Number = -1
-    to_port_range: Number = -1
+    from_port_range: Number | None = None
+    to_port_range: Number | None = None
+
+    @property
+    def has_ports(self) -> bool:
+        return self.ip_protocol.lower() in ("tcp", "udp", "6", "17")
+
+    @property
+    def is_icmp(self) -> bool:
+        return self.ip_protocol.lower() in ("icmp", "1")
 
 
 class SecurityGroup(Reusable):
@@ -132,6 +145,18 @@ class UseExisting(Part):
     security_groups: bool = False
 
 
+class NetPeering(Part):
+    model_config = ConfigDict(extra="ignore")  # the rest matters only once it is enabled
+
+    enable: bool = False
+
+
+class ReconciliationRule(Part):
+    applies_to: list[Text] = Field(default_factory=list)
+    mode: Text = "onChange"
+    reconciliation_chance: Number = 0
+
+
 class Network(Part):
     use_existing: UseExisting = Field(default_factory=UseExisting)
     disable: list[Literal["internet", "loadbalancer"]] = Field(default_factory=list)
@@ -151,21 +176,36 @@ class Network(Part):
     allow_to: list[Text] = Field(default_factory=list, alias="allowToIPRanges")
     load_balancer: LoadBalancer = Field(default_factory=LoadBalancer)
     bastion: Bastion = Field(default_factory=Bastion)
-    # These cannot be honoured.
     nat_public_ip_pool: Any = None
-    net_peering: Any = None
+    net_peering: NetPeering = Field(default_factory=NetPeering)
     net_access_points: Any = None
-    # These change nothing in the cloud.
-    reconciliation_rules: Any = None
+    reconciliation_rules: list[ReconciliationRule] = Field(default_factory=list)
+    # The provider ignores these.
     cluster_name: Any = None
     image: Any = None
     extra_security_group_rule: Any = None
 
+    @property
+    def all_subregions(self) -> list[str]:
+        """The default one comes first."""
+        older = [self.subregion_name, *(subnet.subregion_name for subnet in self.subnets)]
+        return self.subregions or list(filter(None, older))[:1]
+
+    @property
+    def nats(self) -> list[tuple[FieldPath, NatService]]:
+        listed: list[tuple[FieldPath, NatService]] = [(("natServices", i), n) for i, n in enumerate(self.nat_services)]
+        return listed or ([(("natService",), self.nat_service)] if self.nat_service.stated else [])
+
+
+class Endpoint(Part):
+    host: Text = ""
+    port: Number = 0
+
 
 class OscSpec(Part):
     network: Network
-    credentials: Any = None
-    control_plane_endpoint: Any = None
+    credentials: dict[str, Any] = Field(default_factory=dict)
+    control_plane_endpoint: Endpoint = Field(default_factory=Endpoint)
 
 
 class OscCluster(Part):

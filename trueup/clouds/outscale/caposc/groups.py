@@ -34,6 +34,8 @@ def add_groups(draft: Draft) -> None:
         for place in places:
             groups[place] = _group(draft, group, place)
             draft.came_from(("securityGroups", place), ("securityGroups", index), rules="securityGroupRules")
+    if network.security_groups:
+        _check_restrictions(draft, groups)
     for index, more in enumerate(network.additional_security_rules):
         where = _PLACES.get(frozenset(more.roles))
         if where is None or network.security_groups:
@@ -42,6 +44,20 @@ def add_groups(draft: Draft) -> None:
         else:
             groups.setdefault(where, {"rules": []})["rules"] += map(_rule, more.rules)
             draft.came_from(("securityGroups", where), ("additionalSecurityRules", index))
+
+
+def _check_restrictions(draft: Draft, groups: Json) -> None:
+    """A restriction that no group of ours would enforce must not pass for one that holds."""
+    network = draft.network
+    bastion = ["bastion"] if network.bastion.enable else []
+    balancer = [] if "loadbalancer" in network.disable else ["loadBalancer"]
+    for name, ranges, places in [
+        ("allowFromIPRanges", network.allow_from, [*balancer, *bastion]),
+        ("allowToIPRanges", network.allow_to, ["node", *bastion]),
+    ]:
+        if ranges and (unwritten := [place for place in places if not groups[place] or "resourceId" in groups[place]]):
+            why = f"trueup does not make the {unwritten[0]} security group. State the ranges in your own, and remove it"
+            draft.refuse((name,), f"cannot be honoured: {why}")
 
 
 def _places(draft: Draft, group: SecurityGroup) -> list[str]:
@@ -58,25 +74,22 @@ def _places(draft: Draft, group: SecurityGroup) -> list[str]:
 
 
 def _group(draft: Draft, group: SecurityGroup, place: str) -> Json:
-    if group.resource_id:
-        return identity(group)
     network, rules = draft.network, [_rule(rule) for rule in group.security_group_rules]
+    if group.resource_id:
+        return identity(group) | stated(rules=rules)  # which are compared, and reported if it lacks them
     if network.allow_from and place in ("loadBalancer", "bastion"):
         port = 22 if place == "bastion" else draft.spec["apiServer"].get("port", 6443)
         rules.append({"ports": [port], "cidrs": network.allow_from})
     if any(network.allow_to) and place in ("node", "bastion"):
         rules.append({"direction": "Outbound", "protocol": "*", "cidrs": network.allow_to})
-    if group.tag:
-        draft.warn(f"security group {group.name or place} does not get the tag {group.tag}, which holds CAPOSC's uid")
+    if group.description:
+        draft.warn(f"security group {group.name or place} has trueup's token in place of its description")
     return identity(group) | {"defaultRules": False, "rules": rules, "authoritative": group.authoritative}
 
 
 def _rule(rule: Rule) -> Json:
-    low, high, protocol = rule.from_port_range, rule.to_port_range, rule.ip_protocol.lower()
-    ports = []
-    if protocol in ("tcp", "udp", "6", "17") and low >= 0:
-        ports = [f"{low}-{high}" if high not in (low, -1) else str(low)]
-    elif protocol in ("icmp", "1") and low >= 0:
-        ports = [str(low)]
+    low, high, ports = rule.from_port_range, rule.to_port_range, []
+    if low is not None and low >= 0 and (rule.has_ports or rule.is_icmp):
+        ports = [f"{low}-{high}" if rule.has_ports and high not in (low, -1, None) else str(low)]
     cidrs = rule.ip_ranges or ([rule.ip_range] if rule.ip_range else [])
-    return stated(direction=rule.flow, protocol=protocol, ports=ports) | {"cidrs": cidrs}
+    return stated(direction=rule.flow, protocol=rule.ip_protocol, ports=ports) | {"cidrs": cidrs}

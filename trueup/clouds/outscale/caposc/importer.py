@@ -3,8 +3,8 @@
 from trueup.clouds.outscale.caposc.api import OscCluster
 from trueup.clouds.outscale.caposc.draft import Draft, identity, stated
 from trueup.clouds.outscale.caposc.groups import add_groups
+from trueup.clouds.outscale.caposc.refusals import refusals
 from trueup.clouds.outscale.caposc.subnets import add_subnets
-from trueup.clouds.outscale.caposc.unused import unused_fields
 from trueup.manifest.cluster_api import Conversion, Source
 from trueup.manifest.validation import validate
 from trueup.model.errors import InvalidManifest
@@ -15,7 +15,6 @@ _IO1_IOPS = 1500
 def convert(source: Source) -> Conversion:
     spec = validate(OscCluster, {"spec": source.spec}).spec
     draft = Draft(spec.network)
-    _refuse_the_unsupported(draft)
     subregions = _add_region(draft)
     _add_net(draft)
     if subregions:
@@ -23,13 +22,8 @@ def convert(source: Source) -> Conversion:
     _add_api_server(draft)
     add_groups(draft)
     _add_bastion(draft)
-    if draft.problems:
-        raise InvalidManifest(draft.problems)
-    draft.conversion.warnings += unused_fields(spec.network, subregions)
-    if spec.credentials:
-        draft.warn("spec.credentials is ignored: trueup acts in the account of the worker's OSC_ACCESS_KEY")
-    if spec.network.reconciliation_rules:
-        draft.warn("spec.network.reconciliationRules is ignored: trueup checks every resource at each pass")
+    if problems := [*refusals(spec), *draft.problems]:
+        raise InvalidManifest(problems)
     if source.exported:
         draft.warn(
             "this OscCluster comes from a management cluster. CAPOSC's tags hold no cluster name, so trueup does not "
@@ -38,26 +32,9 @@ def convert(source: Source) -> Conversion:
     return draft.conversion
 
 
-def _refuse_the_unsupported(draft: Draft) -> None:
-    network = draft.network
-    if network.nat_public_ip_pool:
-        remedy = "Name the address: list it in publicIps with its resourceId, and give natServices its publicipname"
-        draft.refuse(("natPublicIpPool",), f"cannot be honoured, since two clusters can take one address. {remedy}")
-    if network.net_peering and network.net_peering not in ({"enable": False}, {"enable": "false"}):
-        draft.refuse(("netPeering",), "cannot be honoured: trueup makes no peerings. Remove it")
-    if network.net_access_points:
-        draft.refuse(("netAccessPoints",), "cannot be honoured: trueup makes no access points. Remove it")
-    used = {network.bastion.public_ip_name, *(nat.publicipname for nat in [network.nat_service, *network.nat_services])}
-    for index, ip in enumerate(network.public_ips):
-        if ip.resource_id and not (ip.name and ip.name in used):
-            remedy = "Give its name as a NAT service's publicipname, or as the bastion's publicIpName"
-            draft.refuse(("publicIps", index), f"is used by nothing. {remedy}")
-
-
 def _add_region(draft: Draft) -> list[str]:
     network = draft.network
-    of_subnets = [subnet.subregion_name for subnet in network.subnets if subnet.subregion_name]
-    subregions = network.subregions or ([network.subregion_name] if network.subregion_name else of_subnets[:1])
+    subregions = network.all_subregions
     if not subregions:
         draft.refuse(("subregions",), "is required, such as [eu-west-2a]")
         return []
@@ -113,8 +90,6 @@ def _add_bastion(draft: Draft) -> None:
     network, bastion = draft.network, draft.network.bastion
     if not bastion.enable:
         return
-    if len(bastion.private_ips) > 1:
-        draft.refuse(("bastion", "privateIps"), "cannot be honoured: the bastion gets one private address")
     disk = bastion.root_disk
     iops = (disk.root_disk_iops or _IO1_IOPS) if disk.root_disk_type == "io1" else None
     address = stated(resourceId=bastion.public_ip_id) or draft.public_ip(bastion.public_ip_name)

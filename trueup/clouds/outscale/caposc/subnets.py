@@ -31,12 +31,10 @@ def add_subnets(draft: Draft, subregions: list[str]) -> None:
     draft.spec["subnets"] = converted
     draft.came_from(("subnets",), ("subnets",))
     pairs = list(zip(subnets, converted, strict=True))
-    nats: list[tuple[FieldPath, NatService]] = [(("natServices", i), n) for i, n in enumerate(network.nat_services)]
-    for path, nat in nats or [(("natService",), network.nat_service)]:
-        if nat.resource_id or (nat.model_fields_set and not network.use_existing.net):
+    for path, nat in network.nats:
+        if nat.resource_id or not network.use_existing.net:
             _add_nat(draft, pairs, path, nat)
-    if not network.use_existing.net:
-        _add_tables(draft, pairs)
+    _add_tables(draft, pairs)
 
 
 def _defaults(draft: Draft, subregions: list[str]) -> list[Subnet]:
@@ -103,6 +101,7 @@ def _add_tables(draft: Draft, pairs: list[tuple[Subnet, Json]]) -> None:
             # trueup gives each subnet its own table, so one that several share becomes several.
             entry["routeTable"] = _table(table, named=number in unused or bool(table.resource_id))
             unused.discard(number)
+            _check_targets(draft, pairs, subnet, number)
             draft.came_from(("subnets", index, "routeTable"), ("routeTables", number))
         elif network.route_tables:
             entry["routeTable"] = False
@@ -110,6 +109,18 @@ def _add_tables(draft: Draft, pairs: list[tuple[Subnet, Json]]) -> None:
             entry["routeTable"] = {"defaultRoute": False}
     for number in sorted(unused):
         draft.refuse(("routeTables", number), "serves no subnet. Give it subnets, or a role")
+
+
+def _check_targets(draft: Draft, pairs: list[tuple[Subnet, Json]], subnet: Subnet, table: int) -> None:
+    """A route goes to the NAT service of its subnet's subregion, whichever one it names."""
+    hosts = [(host.subregion_name, entry.get("natService", {})) for host, entry in pairs if "nat" in host.roles]
+    if len(hosts) < 2:
+        return
+    _, nearest = min(hosts, key=lambda host: (host[0] != subnet.subregion_name, host[0]))
+    for index, route in enumerate(draft.network.route_tables[table].routes):
+        if route.target_type != "gateway" and route.target_name not in ("", nearest.get("name")):
+            why = f"a subnet in {subnet.subregion_name} uses the nearest NAT service, which is another. Remove it"
+            draft.refuse(("routeTables", table, "routes", index, "targetName"), f"cannot be honoured: {why}")
 
 
 def _serves(table: RouteTable, subnet: Subnet) -> bool:
