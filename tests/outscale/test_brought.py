@@ -1,8 +1,11 @@
 """What is given by `resourceId` is never written or deleted, alone or together, at a delete or at a rollback."""
 
+import asyncio
+
 import pytest
 
 from tests.outscale.test_life_cycle import NODES, PUBLIC
+from tests.outscale.test_lost_replies import ONE_SUBNET
 from tests.rig.outscale import BASTION, tags
 from trueup.starter import RequestFailed
 
@@ -102,6 +105,35 @@ async def test_giving_the_id_of_our_own_address_releases_it_and_a_failed_change_
     await account.client.delete(account.name)
     [(left, body)] = (await account.cloud()).items()
     assert (left, list(tags(body))) == (ip, ["Name"])
+
+
+async def test_a_delete_spares_what_an_unfinished_change_gives_by_its_id(account):
+    net = (await account.apply(**ONE_SUBNET)).outputs["netId"]
+    await account.fault("DeleteTags", status=403, code="5")
+    await account.client.apply(account.manifest(net={"resourceId": net}, **ONE_SUBNET), wait=False)
+    await account.condition("5")
+
+    status = await account.client.delete(account.name)
+
+    assert [leftover.id for leftover in status.leftovers] == [net]
+    assert tags((await account.cloud())[net])["trueup-uid"] == "released"
+
+
+@pytest.mark.soak
+async def test_our_address_is_not_released_while_someone_elses_machine_has_it(account):
+    await account.apply(**ONE_SUBNET | {"subnets": [PUBLIC]})
+    (ip, _), (nat, _) = await account.named("public-nat-ip"), await account.named("public-nat")
+    vm = await account.their_vm((await account.their_network(appliances=False))["public"])
+    await account.call("DeleteNatService", NatServiceId=nat)
+    await account.at_rest()
+    await account.call("LinkPublicIp", PublicIpId=ip, VmId=vm)
+
+    deleting = asyncio.create_task(account.client.delete(account.name))
+
+    assert vm in (await account.condition("InUse")).message
+    assert "DeletePublicIp" not in await account.written()
+    await account.call("DeleteVms", VmIds=[vm])
+    assert (await deleting).leftovers == []
 
 
 async def test_an_id_with_adopt_is_taken_over_and_deleted_with_the_cluster(account):

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.outscale.test_life_cycle import NODES, PUBLIC
-from tests.rig.outscale import BASTION, unmarked
+from tests.rig.outscale import BASTION, tags, unmarked
 from trueup.clouds.outscale.api.cloud import Outscale
 from trueup.clouds.outscale.api.intent import Intent
 from trueup.model.errors import CloudError
@@ -46,7 +46,8 @@ async def test_a_kind_with_no_handle_is_reported_as_a_possible_orphan_and_never_
     assert {leftover.id for leftover in status.leftovers} == orphans
     assert all(leftover.reason.startswith("possible orphan") for leftover in status.leftovers)
 
-    await account.tag(claimed := min(orphans), owner="someone")
+    await account.tag(claimed := min(orphans), **{"trueup-not-orphan": ""})
+    await account.tag(max(orphans), owner="someone")
     assert {leftover.id for leftover in (await account.client.reconcile(account.name)).leftovers} == orphans - {claimed}
 
     net = status.outputs["netId"]
@@ -55,14 +56,33 @@ async def test_a_kind_with_no_handle_is_reported_as_a_possible_orphan_and_never_
     assert orphans | {earlier} <= (await account.cloud()).keys()
 
 
-async def test_an_orphan_that_lands_late_is_reported_by_the_next_pass(account):
+async def test_an_orphan_that_lands_late_is_reported_by_the_next_pass_though_the_account_tags_it(account):
+    await account.tag(await account.make("Net", IpRange="10.0.0.0/16"), billing="automatic")
     await account.fault("CreateNet", status=504, times=1)
     assert (await account.apply(**ONE_SUBNET)).leftovers == []
 
     late = await account.make("Net", IpRange="10.0.0.0/16")
+    await account.tag(late, billing="automatic")
     await account.make("Net", IpRange="10.7.0.0/16")
 
     assert [leftover.id for leftover in (await account.client.reconcile(account.name)).leftovers] == [late]
+
+
+async def test_a_subnet_that_has_tags_by_the_time_it_is_found_is_reported_and_not_taken(account):
+    net = await account.make("Net", IpRange="10.0.0.0/16")
+    await account.fault("CreateSubnet", status=504, times=1)
+    await account.fault("CreateSubnet", when="hold", times=1)
+    applying = asyncio.create_task(account.apply(net={"resourceId": net}, **ONE_SUBNET))
+    await account.held()
+    subnet = await account.make("Subnet", NetId=net, IpRange=NODES["cidr"])  # as if the first call landed late
+    await account.tag(subnet, billing="automatic")
+    await account.release()
+
+    with pytest.raises(RequestFailed, match=subnet) as failure:
+        await applying
+
+    assert [left.id for left in failure.value.status.leftovers if "possible orphan" in left.reason] == [subnet]
+    assert tags((await account.cloud())[subnet]) == {"billing": "automatic"}
 
 
 async def test_a_refused_create_casts_no_doubt_on_what_others_make(account):

@@ -12,6 +12,7 @@ from trueup.model.fields import Fields, reference, references, tag
 
 CLUSTER_TAG = "trueup-cluster"
 UID_TAG = "trueup-uid"
+NOT_ORPHAN_TAG = "trueup-not-orphan"  # someone's word that a possible orphan is theirs
 RELEASED = "released"  # the uid on what outlives its cluster on purpose
 
 

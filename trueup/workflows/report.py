@@ -5,7 +5,7 @@ from typing import Any
 
 from trueup.model.fields import is_mapping, references, resolve
 from trueup.model.machine import PoolReport, Stage
-from trueup.model.resource import State
+from trueup.model.resource import NOT_ORPHAN_TAG, State
 from trueup.model.state import ClusterState
 from trueup.model.status import Condition, Leftover, MachineStatus, Phase, ResourceStatus, Status
 
@@ -71,8 +71,8 @@ def status(state: ClusterState) -> Status:
 def leftovers(state: ClusterState) -> list[Leftover]:
     known = {record.id for record in state.ledger.inventory.values()}
     orphans = {
-        suspect: f"possible orphan: it appeared, with no tags, when the outcome of creating {doubt.label} was unknown. "
-        "trueup never deletes on a guess. Delete it if nobody else made it, or else tag it"
+        suspect: f"possible orphan: it appeared when the outcome of creating {doubt.label} was unknown. "
+        f"trueup never deletes on a guess. Delete it if nobody else made it, or else give it the tag {NOT_ORPHAN_TAG}"
         for doubt in state.ledger.doubts
         for suspect in doubt.suspects
         if suspect not in known

@@ -12,7 +12,7 @@ from trueup.clouds.outscale.api.creation import never_came_up, waiting
 from trueup.clouds.outscale.api.errors import IN_USE
 from trueup.clouds.outscale.api.reading import Reading, is_busy, is_leaving, is_tombstone
 from trueup.clouds.outscale.kind import entries, tag_list, tags_of
-from trueup.clouds.outscale.kinds import KINDS, LOAD_BALANCER, NET, SUBNET
+from trueup.clouds.outscale.kinds import KINDS, LOAD_BALANCER, NET, PUBLIC_IP, SUBNET
 from trueup.clouds.protocol import Receipt, Settings
 from trueup.model.base import Json
 from trueup.model.checkup import Finding
@@ -80,6 +80,9 @@ class Outscale:
 
     async def delete(self, owner: Owner, record: Record, live: Observed) -> Receipt:
         kind = KINDS[record.kind]
+        # Outscale does not promise to refuse this, and a released address never comes back.
+        if kind is PUBLIC_IP and (holder := PUBLIC_IP.holder(live.body)):
+            raise CloudError(Severity.BLOCKED, "InUse", f"it is used by {holder}. trueup goes on once it is free")
         try:
             for call in () if is_leaving(live.body) else kind.removal(live.body):
                 await self._api.call(owner.scope["region"], *call)

@@ -5,7 +5,7 @@ from uuid import uuid4
 
 from trueup.clouds.outscale.api.errors import DUPLICATE
 from trueup.clouds.outscale.api.intent import Intent
-from trueup.clouds.outscale.api.reading import Reading, is_tombstone
+from trueup.clouds.outscale.api.reading import Reading, is_tombstone, mark_of
 from trueup.clouds.outscale.kind import Kind, Recovery
 from trueup.clouds.outscale.kinds import KINDS, VM
 from trueup.clouds.protocol import Receipt
@@ -65,7 +65,9 @@ async def _intend(reading: Reading, kind: Kind, record: Record, fields: Fields) 
     token = f"trueup-{uuid4().hex}"
     like = kind.likeness(record.name, fields, token)
     before = [] if kind.recovery is Recovery.TOKEN else await reading.existing(kind, like)
-    intent = Intent(token=token, like=like, before=[kind.id_of(b) for b in before if not b.get("Tags")], at=time.time())
+    if kind.recovery is Recovery.NONE:
+        before = [body for body in before if not mark_of(body).uid]  # never suspects, and a fleet has many
+    intent = Intent(token=token, like=like, before=list(map(kind.id_of, before)), at=time.time())
     return Receipt(checkpoint=intent.checkpoint())
 
 

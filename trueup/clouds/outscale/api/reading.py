@@ -12,7 +12,7 @@ from trueup.clouds.outscale.kind import Kind, Recovery, tags_of
 from trueup.clouds.outscale.kinds import INTERNET_SERVICE, KEYPAIR, KINDS, LOAD_BALANCER, NET, ROUTE_TABLE, SUBNET
 from trueup.model.base import Json
 from trueup.model.fields import tag
-from trueup.model.resource import CLUSTER_TAG, RELEASED, UID_TAG, Handle, Mark, Observed, Owner
+from trueup.model.resource import CLUSTER_TAG, NOT_ORPHAN_TAG, RELEASED, UID_TAG, Handle, Mark, Observed, Owner
 
 _TOMBSTONES = ("deleted", "terminated")
 _LEAVING = ("deleting", "shutting-down")
@@ -75,7 +75,9 @@ class Reading:
         found = [body for body in await self.existing(kind, intent.like) if kind.id_of(body) not in intent.before]
         if kind.recovery is Recovery.TOKEN:
             return found
-        return [body for body in found if not tags_of(body) and kind.is_unused(body)]
+        # Other tags rule nothing out, since some accounts put them on all that is new.
+        unclaimed = [body for body in found if tags_of(body).keys().isdisjoint((UID_TAG, NOT_ORPHAN_TAG))]
+        return list(filter(kind.is_unused, unclaimed))
 
     async def observe(self, handles: Sequence[Handle]) -> dict[str, Observed]:
         by_kind = defaultdict(list)
@@ -119,8 +121,9 @@ class Reading:
         if intent.made:
             body = await self.by_id(kind, intent.made)
             return None if body is None or is_tombstone(body) else body
-        if kind.recovery is not Recovery.NONE and (found := await self.newcomers(kind, intent)):
-            return found[0]
+        for body in [] if kind.recovery is Recovery.NONE else await self.newcomers(kind, intent):
+            if kind.recovery is Recovery.TOKEN or not tags_of(body):  # with tags it is only a suspect
+                return body
         marked = await self._marked(kind, handle.name)  # an earlier attempt may have found it, and tagged it
         return marked if marked and mark_of(marked).uid == self.owner.uid else None
 

@@ -76,7 +76,7 @@ class Vm(Kind):
         if "securityGroups" in fields:
             yield Call("UpdateVm", {"VmId": body["VmId"], "SecurityGroupIds": fields["securityGroups"]})
         if fields.get("publicIP"):
-            yield Call("LinkPublicIp", {"VmId": body["VmId"], "PublicIp": fields["publicIP"]})
+            yield Call("LinkPublicIp", {"VmId": body["VmId"], "PublicIp": fields["publicIP"], "AllowRelink": False})
         elif "publicIP" in fields:
             yield Call("UnlinkPublicIp", {"PublicIp": body["PublicIp"]})
 
