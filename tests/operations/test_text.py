@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import re
 
 import pytest
 from markdown_it import MarkdownIt
@@ -43,6 +44,9 @@ async def test_a_tag_a_reason_and_a_clouds_message_stay_text_in_the_terminal_and
     assert {token.type for token in inline} == {"text", "strong_open", "strong_close"}
     assert "heading_open" not in {block.type for block in blocks}
     assert "".join(token.content for token in inline).count(MARKUP) == 2
+    # The UI knows fewer escapes than CommonMark, and prints the backslash of any other.
+    assert set(re.findall(r"\\(.)", metadata.current_details)) <= set("\\`*_{}[]()#+-.!:|&<>~^$")
+    assert "Cancelling this workflow stops managing the cluster" in metadata.current_details
 
 
 @pytest.mark.parametrize("formatter", [logs.TextLines(), logs.JsonLines()])

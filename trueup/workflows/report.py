@@ -99,7 +99,8 @@ def _known(outputs: dict[str, Any]) -> dict[str, Any]:
 
 def text(value: str) -> str:
     """Users' and clouds' words stay words: no link, no markup, no new table cell."""
-    return re.sub(r"([!-+\-./:-@\[-`{-~])", r"\\\1", " ".join(value.split()))
+    # Only what the UI's Markdown lets be escaped: before any other sign, such as a slash, it shows the backslash.
+    return re.sub(r"([\\`*_{}\[\]()#+\-.!:|&<>~^$])", r"\\\1", " ".join(value.split()))
 
 
 def _row(*cells: str) -> str:

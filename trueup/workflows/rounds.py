@@ -55,7 +55,11 @@ class Rounds:
 
     def show(self) -> None:
         status = report.status(self.state)
-        workflow.set_current_details(report.markdown(status))
+        # The UI's most prominent button is Request Cancellation.
+        creating = workflow.info().workflow_type == contracts.CREATE_CLUSTER
+        cancel = "rolls the create back" if creating else "stops managing the cluster, and leaves what exists"
+        note = "" if status.phase.final else f"\n\nCancelling this workflow {cancel}."
+        workflow.set_current_details(report.markdown(status) + note)
         publishing.listing(self.state.ledger.owner, status, indexed=self.indexed)
 
     async def plan(self, purpose: Any, request: Request | None = None) -> Plan | NoPlan:
