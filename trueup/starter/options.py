@@ -121,6 +121,9 @@ def confirm(question: str, expected: str) -> None:
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         answer = sys.stdin.readline().strip()
+    except KeyboardInterrupt:
+        err.print("\nNothing was changed.")
+        sys.exit(130)
     finally:
         signal.signal(signal.SIGINT, handler)
     if answer.lower() != expected:
