@@ -1,12 +1,16 @@
 """The operator's pages say what the source does."""
 
 import ast
+import inspect
 import os
 import re
 import sys
+from typing import get_args
 
 from tests.rig.stack import ROOT, run, trueup
 from trueup.clouds.azure.api import errors
+from trueup.model.request import Request, Verb
+from trueup.starter import Client
 
 SOURCES = [path.read_text() for path in (ROOT / "trueup").rglob("*.py") if "sim" not in path.relative_to(ROOT).parts]
 # The functions that take a reason, and its place among their arguments.
@@ -46,6 +50,25 @@ def test_every_setting_in_the_source_is_explained():
 
     assert {"TRUEUP_TASK_QUEUE", "TRUEUP_LOG_LEVEL"} <= settings
     assert settings - set(re.findall(r"`([A-Z_]+)`", (ROOT / "docs/operating.md").read_text())) == set()
+
+
+def test_the_clients_page_lists_every_method_with_its_options():
+    page = (ROOT / "docs/python.md").read_text()
+    methods = {name: method for name, method in inspect.getmembers(Client, inspect.isroutine) if name[0] != "_"}
+
+    assert {"connect", "apply"} <= methods.keys()
+    for name, method in methods.items():
+        options = {p.name for p in inspect.signature(method).parameters.values() if p.kind is p.KEYWORD_ONLY}
+        written = re.search(rf"`(?:Client\.)?{name}\((.*?)\)`", page)
+        assert written, name
+        assert set(re.findall(r"(\w+)=", written[1])) == options, name
+
+
+def test_the_temporal_page_lists_every_update_and_request_field():
+    internal = {"earlier"}
+    names = {*get_args(Verb), *(field.alias for field in Request.model_fields.values())} - internal
+
+    assert names - set(re.findall(r"`(\w+)`", (ROOT / "docs/temporal.md").read_text())) == set()
 
 
 async def test_the_commands_page_is_current():
