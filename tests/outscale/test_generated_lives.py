@@ -1,10 +1,11 @@
-"""Promises 1 and 3 to 6 on Outscale, under seeded mixes of edits, drift, strangers and faults."""
+"""Promises 1 and 3 to 6 on Outscale, under seeded mixes of edits, drift, strangers, faults, pauses and restarts."""
 
 import asyncio
 import os
 import random
 from collections import Counter
 from copy import deepcopy
+from functools import partial
 
 import pytest
 
@@ -12,6 +13,7 @@ from tests.outscale.test_life_cycle import admitted, way_out
 from tests.promises.matrix import assert_same
 from tests.promises.outscale import OUTSCALE, clear_orphans
 from tests.rig.outscale import BASTION, action, own_account, tags, unmarked
+from tests.rig.restarts import OwnWorker
 from tests.rig.stack import until
 from trueup.starter import RequestFailed
 
@@ -39,8 +41,9 @@ CHOICES = {
 
 
 class Life:
-    def __init__(self, account, seed, tally):
-        self.account, self.dice, self.tally = account, random.Random(seed), tally
+    def __init__(self, account, worker, seed, tally):
+        self.account, self.worker, self.dice, self.tally = account, worker, random.Random(seed), tally
+        account.client = worker.client
         self.design, self.diary = None, [f"seed {seed}"]
 
     async def set_up(self):
@@ -55,8 +58,10 @@ class Life:
 
         public = {"name": "public", "roles": ["load-balancer", "nat", "bastion"], "cidr": design["public"]}
         private = [{"name": n, "roles": ["worker"], "cidr": f"10.0.{at}.0/24"} for n, at in design["private"].items()]
+        moving_in = design["net"] == "theirs" and self.design and self.design["net"] != "theirs"
         return self.account.manifest(
             net=named(design["net"], "net"),
+            internetService=named("theirs", "gateway") if moving_in else None,
             subnets=[public | {"natService": {"publicIP": named(design["address"], "ip")}}, *private],
             apiServer={"allowedSources": [design["source"]], "port": design["port"], "type": design["type"]},
             securityGroups=dict.fromkeys(("worker", "controlPlane", "node"), False),
@@ -111,19 +116,51 @@ class Life:
             await self.account.fault(WRITES, **fault)
         self.diary.append(f"  fault {fault}")
 
-    async def apply(self):
+    async def interrupt(self, request, meanwhile):
+        """Holds one of the request's writes on the wire while `meanwhile` begins."""
+        account, skip = self.account, self.dice.choice([0, 1, 2, 3, 5])
+        self.diary.append(f"  {meanwhile.__name__} at write {skip}")
+        await account.fault(WRITES, when="hold", times=1, skip=skip)
+        task = asyncio.create_task(request)
+        held = asyncio.create_task(account.held())
+        await asyncio.wait([task, held], return_when=asyncio.FIRST_COMPLETED)
+        held.cancel()
+        if not task.done():
+            await meanwhile()
+            self.tally[meanwhile.__name__] += 1
+        return await task
+
+    async def paused_midway(self):
+        account = self.account
+        pausing = asyncio.create_task(account.client.pause(account.name))
+        await account.condition("Paused")
+        await account.release()
+        await pausing
+        await account.client.resume(account.name)
+
+    async def restarted_midway(self):
+        await asyncio.gather(self.worker.restart(), self.account.release())
+
+    async def see_through(self, request, meanwhile):
+        if meanwhile:
+            return await self.interrupt(request, meanwhile)
+        await self.set_a_fault()
+        return await request
+
+    async def apply(self, meanwhile=None):
         account, design = (
             self.account,
             deepcopy(self.design) or {name: self.dice.choice(c) for name, c in CHOICES.items()},
         )
         design |= {name: self.dice.choice(CHOICES[name]) for name in self.dice.sample(list(CHOICES), 3)}
-        consent = self.dice.random() < 0.8
+        consent = bool(meanwhile) or self.dice.random() < 0.8
         self.diary.append(f"apply {design}, consent {consent}")
         before = await account.cloud()
-        await self.set_a_fault()
         try:
-            status = await account.client.apply(self.manifest(design), allow_destroy=consent)
+            request = account.client.apply(self.manifest(design), allow_destroy=consent)
+            status = await self.see_through(request, meanwhile)
         except RequestFailed as failure:
+            assert not meanwhile, failure
             writes, status = await account.writes(), await until(self.rolled_back)
             assert any(write["fault"] for write in writes) or (not writes and "nobody has agreed" in str(failure)), (
                 failure
@@ -157,8 +194,11 @@ class Life:
         assert await account.writes() == []
         self.tally["quiet pass"] += 1
 
-    async def drift(self):
+    async def drift(self, paused=False):
         account = self.account
+        if paused:
+            self.diary.append("pause")
+            await account.client.pause(account.name)
         (table, body), (subnet, marked) = await account.named("public-routes"), await account.named("public")
         acts = {
             "DeleteNatService": {"NatServiceId": (await account.named("public-nat"))[0]},
@@ -174,15 +214,27 @@ class Life:
             self.diary.append(f"a stranger calls {name}")
             await account.call(name, **acts[name])
         await account.at_rest()
+        if paused:
+            status = await account.client.reconcile(account.name)
+            assert "Drifted" in {condition.reason for condition in status.conditions}
+            assert await account.writes() == [], "a paused cluster wrote"
+            await account.client.resume(account.name)
+            self.tally["drifted while paused"] += 1
         await account.client.reconcile(account.name)
         assert not [call for call in await account.written() if call.startswith("Delete")]
         await self.check_true()
         self.tally["repaired"] += 1
 
+    async def restart(self):
+        self.diary.append("restart")
+        await self.worker.restart()
+        await self.account.client.reconcile(self.account.name)
+        assert await self.account.writes() == []
+
     async def delete(self):
         self.diary.append("delete")
-        await self.set_a_fault()
-        status = await self.account.client.delete(self.account.name)
+        meanwhile = self.dice.choice([None, self.restarted_midway])
+        status = await self.see_through(self.account.client.delete(self.account.name), meanwhile)
         assert status.leftovers == []
         assert_same(OUTSCALE.picture(await self.account.cloud()), OUTSCALE.picture(self.theirs), "something is left")
         self.design = None
@@ -199,16 +251,16 @@ class Life:
         await self.account.clear_faults()
 
 
-async def live(stack, seed, steps, tally):
-    async with own_account(stack) as account:
-        life = Life(account, FIRST_SEED + seed, tally)
+async def live(stack, seed, tally):
+    async with own_account(stack) as account, OwnWorker(stack, account.name) as worker:
+        life = Life(account, worker, FIRST_SEED + seed, tally)
         await life.set_up()
-        for _ in range(steps):
-            await life.take(
-                life.dice.choice([*[life.apply] * 4, life.meddle, life.drift]) if life.design else life.apply
-            )
-        if life.design:
-            await life.take(life.delete)
+        changes = [partial(life.apply, way) for way in (None, None, None, life.paused_midway, life.restarted_midway)]
+        while not life.design:
+            await life.take(life.dice.choice(changes))
+        steps = [*changes, life.meddle, life.drift, partial(life.drift, paused=True), life.restart]
+        for step in [*life.dice.sample(steps, len(steps)), life.delete]:
+            await life.take(step)
 
 
 @pytest.mark.soak
@@ -216,9 +268,10 @@ async def live(stack, seed, steps, tally):
 async def test_generated_lives_keep_every_promise(stack, batch, record_property):
     tally = Counter()
 
-    results = await asyncio.gather(*(live(stack, batch * 4 + n, 10, tally) for n in range(4)), return_exceptions=True)
+    results = await asyncio.gather(*(live(stack, batch * 4 + n, tally) for n in range(4)), return_exceptions=True)
 
     if failures := [result for result in results if result]:
         raise BaseExceptionGroup(f"{len(failures)} lives failed", failures)
     assert {"applied, destroying", "repaired", "quiet pass", "deleted"} <= tally.keys()
+    assert {"paused_midway", "restarted_midway", "drifted while paused"} <= tally.keys()
     record_property("tally", dict(tally))

@@ -1,6 +1,9 @@
 """A cluster that changes its Net."""
 
+import pytest
+
 from tests.rig.outscale import tags
+from trueup.starter import RequestFailed
 
 
 async def test_a_cluster_that_leaves_their_net_for_its_own_gets_its_own_internet_service(account):
@@ -15,3 +18,21 @@ async def test_a_cluster_that_leaves_their_net_for_its_own_gets_its_own_internet
     assert status.conditions == []
     assert (await account.named("internet"))[1]["NetId"] == (await account.named("net"))[0]
     assert (cloud[ids["gateway"]]["NetId"], tags(cloud[ids["gateway"]])) == (ids["net"], {})
+
+
+@pytest.mark.soak
+async def test_a_cluster_that_moves_into_their_net_is_told_to_bring_its_internet_service(account):
+    ids = await account.their_network(appliances=False)
+    before = await account.cloud()
+    spec = {"subnets": [{"name": "public", "roles": ["load-balancer"], "cidr": "10.0.1.0/24"}]}
+    await account.apply(**spec)
+    spec["net"] = {"resourceId": ids["net"]}
+    with pytest.raises(RequestFailed, match=f"{ids['gateway']}.*spec.internetService.resourceId"):
+        await account.client.apply(account.manifest(**spec), allow_destroy=True)
+
+    moved = account.manifest(**spec, internetService={"resourceId": ids["gateway"]})
+    status = await account.client.apply(moved, allow_destroy=True)
+
+    assert (status.outputs["netId"], status.conditions) == (ids["net"], [])
+    await account.client.delete(account.name)
+    assert await account.cloud() == before

@@ -1,0 +1,35 @@
+"""A worker that one test has to itself, and so may restart."""
+
+import asyncio
+
+from tests.rig.stack import PATIENCE
+from trueup import worker
+from trueup.starter import Client
+
+
+class OwnWorker:
+    def __init__(self, stack, queue):
+        self._settings = stack.settings | {"TRUEUP_TASK_QUEUE": queue}
+        self._serving = None
+
+    async def __aenter__(self):
+        self.client = await Client.connect(self._settings, patience=PATIENCE)
+        await self.restart()
+        return self
+
+    async def __aexit__(self, *_):
+        await self._stop()
+
+    async def restart(self):
+        async def serve(stop):
+            async with worker.running(self._settings):
+                await stop.wait()
+
+        await self._stop()
+        self._stopping = asyncio.Event()
+        self._serving = asyncio.create_task(serve(self._stopping))
+
+    async def _stop(self):
+        if self._serving:
+            self._stopping.set()
+            await self._serving
