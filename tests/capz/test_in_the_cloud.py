@@ -153,7 +153,11 @@ async def test_temporal_takes_an_azurecluster_as_it_is_and_never_fills_variables
     assert "not set: AZURE_CLIENT_SECRET, LEAKED. A worker never fills" in caught.value.cause.message
 
     assert "opens SSH" in (await execute("PlanCluster", document))["warnings"][0]
-    assert (await execute("CreateCluster", listing(cluster(tenant.name), document)))["phase"] == "Ready"
+    created = await execute("CreateCluster", listing(cluster(tenant.name), document))
+    [warning] = created["conditions"]
+    assert (created["phase"], warning["reason"]) == ("Ready", "ImportWarning")
+    assert "opens SSH" in warning["message"]
+    assert warning["message"] in [event.message for event in await tenant.client.events(tenant.name)]
     assert f"{tenant.id('natGateways', tenant.name)}-node-natgw" in await tenant.cloud()
 
 

@@ -57,7 +57,15 @@ DUAL_STACK = {
     "outbound": {"type": "loadBalancer", "loadBalancer": {"publicIPs": [{}, {"name": "more"}, {"version": "IPv6"}]}},
 }
 ASKED_FOR = {"manualApproval": True, "requestMessage": "Please", "privateIPs": [{"address": "10.20.0.9"}]}
+PINNED = subnet(
+    serviceEndpoints=[{"service": "Microsoft.Storage", "locations": ["westeurope"]}],
+    natGateway={"idleTimeoutMinutes": 30},
+)
 CHANGES = {
+    "what Azure would choose is stated and then dropped": lambda t: (
+        named_api("private", zones=[2]) | PINNED,
+        named_api("private") | subnet(serviceEndpoints=["Microsoft.Storage"], natGateway={}),
+    ),
     "public with NAT to private behind a firewall": lambda t: (SPOKE, SPOKE | PRIVATE | FIREWALL),
     "everything to a plain public cluster": lambda t: (everything(t), SPOKE),
     "a subnet moves with ours in it": lambda t: (
@@ -86,6 +94,39 @@ async def test_one_manifest_and_then_another_ends_like_the_second_alone(tenant, 
 
         await assert_quiet(tenant, second)
         assert await comparable(tenant) == await comparable(fresh)
+
+
+async def test_dropped_zones_are_not_forgotten_while_the_replacement_is_held_up(tenant):
+    def spec(**zones):
+        return BARE | {"apiServer": {"publicIP": zones, "internalLoadBalancer": zones}}
+
+    await tenant.apply(**spec(zones=[2]))
+    await tenant.fault("DELETE", "/loadBalancers/", status=409, code="ScopeLocked")
+    applying = asyncio.create_task(tenant.client.apply(tenant.manifest(**spec()), allow_destroy=True))
+    await tenant.condition("ScopeLocked")
+    await tenant.clear_faults()
+    await applying
+
+    internal = await tenant.get(tenant.id("loadBalancers", f"{tenant.name}-internal-lb"))
+    [ip] = of_type(await tenant.cloud(), "publicIPAddresses").values()
+    for zonal in (ip, internal["properties"]["frontendIPConfigurations"][0]):
+        assert sorted(zonal["zones"]) == ["1", "2", "3"]
+    await assert_quiet(tenant, tenant.manifest(**spec()))
+
+
+async def test_the_plan_and_the_status_name_a_machine_that_keeps_a_subnet_from_moving(tenant):
+    await tenant.apply(**BARE | subnet())
+    [subnet_id] = (await tenant.status()).outputs["subnetIds"].values()
+    nic, moved = await tenant.their_nic(subnet_id), tenant.manifest(**BARE | subnet(cidrs=["10.20.1.0/24"]))
+
+    [warning] = (await tenant.client.plan(moved)).warnings
+    applying = asyncio.create_task(tenant.client.apply(moved))
+    blocked = await tenant.condition("InUseSubnetCannotBeUpdated")
+    await tenant.remove(nic)
+    await applying
+
+    assert nic.lower() in warning.lower()
+    assert nic.lower() in blocked.message.lower()
 
 
 async def test_a_failed_change_takes_every_new_kind_back_and_restores_the_rest(tenant):

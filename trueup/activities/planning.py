@@ -23,7 +23,7 @@ from trueup.model.plan import Desired, Plan, Preview
 from trueup.model.request import Request
 from trueup.model.resource import Doubt, Graph, Handle, Occupant, Owner, Record, Resource, State
 from trueup.model.state import Ledger, Undo
-from trueup.model.status import shown
+from trueup.model.status import Condition, shown
 from trueup.plan import identity, planner
 from trueup.plan.draft import Draft
 from trueup.plan.ownership import Standing
@@ -95,7 +95,9 @@ class _Planning:
         self.provider = provider(self.owner.kind)
         self.cloud = clouds[self.owner.kind]
         self.draft = Draft(self.owner, self.provider.kinds, self.ledger.inventory, {})
-        self.draft.warnings += reading.warnings if reading and order.purpose == "apply" else []
+        if reading and order.purpose == "apply":
+            # Conditions, since whoever starts a workflow from Temporal's own tools is shown no plan.
+            self.draft.conditions += [Condition(reason="ImportWarning", message=text) for text in reading.warnings]
         self.desired: Desired | None = None
         self.doubts = self.ledger.doubts
 

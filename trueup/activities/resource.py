@@ -19,7 +19,9 @@ from trueup.model.plan import Action
 from trueup.model.resource import Doubt, Observed, Occupant
 from trueup.model.status import Condition
 from trueup.plan.diff import differing, listed
+from trueup.plan.dropped import once_written
 from trueup.plan.ownership import holder, proven
+from trueup.plan.replacement import lost_while_used
 
 _MOST_WRITES = 8  # in one attempt; each lost race for an etag costs one
 _SETTLING = 30.0  # seconds to wait for a resource that is busy, or that is too new to be seen
@@ -58,6 +60,8 @@ class ResourceActivities:
                 return attempt.result("unfinished")
             except CloudError as error:
                 message = f"cannot {order.action} {order.record.label}: {attempt.sealed.hidden(str(error))}"
+                if attempt.in_the_way and error.severity is Severity.BLOCKED:
+                    message = f"{message.rstrip('.')}. It is used by {listed(attempt.in_the_way)}"
                 condition = Condition(reason=error.code, resource=order.record.id, message=message)
                 if error.void:
                     attempt.withdraw()
@@ -80,6 +84,8 @@ class _Attempt:
         if made := pulse.notes.get("made"):
             self.record.id, self.record.guid, self.record.checkpoint = made["id"], made["id"], made["checkpoint"]
         self.doubt: Doubt | None = None
+        self.in_the_way: list[str] = []  # users that keep a write from succeeding, which the cloud may not name
+        self._has_written = False
         number = activity.info().attempt
         # Whether a write under this checkpoint may have been sent before: by a lost attempt, or in an earlier round.
         self.retry = pulse.notes.get("withdrawn", 0) != number - 1 or bool(self.record.checkpoint and not order.fresh)
@@ -158,7 +164,8 @@ class _Attempt:
         if live is None and not creating:
             return self._stale("no longer exists")
         if live is not None:
-            fields = differing(fields, live.fields)
+            fields = differing(once_written(self.traits, fields) if self._has_written else fields, live.fields)
+            self.in_the_way = live.users if lost_while_used(self.traits, fields, live) else []
             ours = proven(self.owner, self.record, live, self.traits)
             # Giving a resource up takes our proof with it, so there the absence of a difference is enough.
             parting = self.order.action in (Action.RELEASE, Action.KEEP, Action.RESTORE)
@@ -212,6 +219,7 @@ class _Attempt:
         return self.result("unfinished") if task.result().checkpoint is not None else None
 
     def _note(self, receipt: Receipt) -> None:
+        self._has_written = True
         if receipt.created:
             self.record.confirmed, self.record.guid = True, receipt.id
         self.record.id = receipt.id or self.record.id

@@ -97,6 +97,8 @@ class Record(Handle):
     former_uid: str | None = None  # while being adopted: whose mark it bears, "" for nobody's
     held: bool = False  # adopted, so differences are only reported until the next apply
     written: list[str] = Field(default_factory=list)  # the paths that are ours to remove
+    pinned: list[str] = Field(default_factory=list)  # members of entries that we chose in the cloud's place
+    dropped: list[str] = Field(default_factory=list)  # what has left the manifest, until its update or replacement
     foreign: list[str] = Field(default_factory=list)  # entries that others wrote
     outputs: dict[str, str] = Field(default_factory=dict)
 
@@ -177,6 +179,7 @@ class Traits:
     taggable: bool = True
     assigned: bool = False  # the cloud chooses its id, and another each time
     immutable: frozenset[str] = frozenset()  # changing one of these paths, or `collection.member`s, replaces it
+    defaulted: frozenset[str] = frozenset()  # paths, or `collection.member`s, that the cloud fills in when omitted
     rising: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # values that can be raised but not lowered
     occupied: frozenset[str] = frozenset()  # lists that cannot lose an item while anything uses the resource
     following: frozenset[str] = frozenset()  # written again once the ranges of something that it needs have changed

@@ -23,7 +23,15 @@ class Phase(StrEnum):
         return self in (Phase.FAILED, Phase.DELETED, Phase.FORGOTTEN)
 
 
-_HARMLESS = ("ExternalDiffers", "AdoptedDiffers", "ChangeFailed", "Paused", "DisruptionDeferred", "DrainBlocked")
+_HARMLESS = (
+    "ExternalDiffers",
+    "AdoptedDiffers",
+    "ImportWarning",
+    "ChangeFailed",
+    "Paused",
+    "DisruptionDeferred",
+    "DrainBlocked",
+)
 
 
 class Condition(Model):

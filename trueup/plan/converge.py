@@ -9,10 +9,11 @@ from trueup.model.plan import Action, Step
 from trueup.model.resource import Observed, Record, Resource, State, is_ownership_tag
 from trueup.plan.diff import besides, current, describe, differing, listed
 from trueup.plan.draft import Draft, record_of
+from trueup.plan.dropped import clearing, dropped, pinned
 from trueup.plan.links import order_writes
 from trueup.plan.order import widened
 from trueup.plan.ownership import Standing, holder
-from trueup.plan.replacement import forcing
+from trueup.plan.replacement import forcing, lost_while_used
 from trueup.plan.room import twins
 
 
@@ -115,18 +116,21 @@ class Convergence:
     def _create(self, resource: Resource, record: Record) -> None:
         fields = self.wanted(resource)
         record.state, record.written = State.PENDING, _removable(fields)
+        record.pinned = pinned(self.draft.traits(resource), fields)
         self.draft.records[resource.key] = record
         self.draft.steps.append(Step(action=Action.CREATE, key=resource.key, fields=fields))
         if self.draft.traits(resource).assigned or resource.key in self.replaced:
             self._unborn.add(resource.key)
 
     def _replace(self, resource: Resource, live: Observed) -> None:
-        self._create(resource, self._claim(resource, live))
+        record = self._claim(resource, live)
+        self._create(resource, record)
         fields = self.differences(resource, live)
+        record.dropped = dropped(self.draft.traits(resource), fields)
         immutable = self.forcing(resource, fields, live)
         shown = describe(fields, current(fields, live.fields), immutable)
         note = "" if immutable else "it cannot outlive something else that is replaced"
-        self.draft.show("replace", self.draft.records[resource.key], fields=shown, destructive=True, note=note)
+        self.draft.show("replace", record, fields=shown, destructive=True, note=note)
 
     def _lost(self, resource: Resource, live: Observed) -> None:
         self.draft.records[resource.key].state = State.LOST
@@ -158,7 +162,9 @@ class Convergence:
     def differences(self, resource: Resource, live: Observed) -> Fields:
         """What to write: the manifest's fields, and the removal of what we wrote and it no longer has."""
         wanted, old = self.wanted(resource), self.draft.recorded(resource.key)
-        unwanted = list(old.written) if old and old.owned else []
+        unwanted = []
+        if old and old.owned:
+            unwanted, wanted = list(old.written), clearing(wanted, [*old.pinned, *old.dropped])
         if resource.authoritative:
             unwanted += [path for path in live.fields if is_entry(path) and path not in live.controller_entries]
         unwanted += filter(is_ownership_tag, live.fields)
@@ -187,7 +193,9 @@ class Convergence:
             if fields.pop(path, None) is not None:
                 self._conflict(resource, path)
         removing = [path for path, value in fields.items() if value is None and old and path in old.written]
-        record.written = [*besides(_removable(self.wanted(resource)), theirs), *removing]
+        traits, wanted = draft.traits(resource), self.wanted(resource)
+        record.written = [*besides(_removable(wanted), theirs), *removing]
+        record.pinned, record.dropped = pinned(traits, wanted), dropped(traits, fields)
         record.foreign = besides(filter(is_entry, live.fields), record.written)
 
         if standing is Standing.ADOPT:
@@ -260,6 +268,9 @@ class Convergence:
         draft.show(shown_as, record, fields=describe(fields, before), note=note)
         record.state = State.PENDING
         traits = draft.traits(resource)
+        if shrinking := lost_while_used(traits, fields, live):
+            change = f"changing the {listed(shrinking)} of {resource.label}"
+            draft.warnings.append(f"{change} will wait while it is used by {listed(live.users)}")
         undo = {path: value for path, value in before.items() if path not in {*traits.rising, *traits.following}}
         step = Step(action=action, key=resource.key, fields=dict(fields), before=undo)
         if record.needs != resource.needs:

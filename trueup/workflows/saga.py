@@ -188,6 +188,8 @@ class Round:
         if step.action in (Action.CREATE, Action.UPDATE, Action.ADOPT, Action.RESTORE):
             record.outputs, record.former_uid = result.outputs, None
             record.written = [path for path in record.written if step.fields.get(path, True) is not None]
+        if step.action in (Action.CREATE, Action.UPDATE, Action.DELETE):
+            record.dropped = []
         if step.needs is not None:
             record.needs = step.needs
         if step.claims is not None:

@@ -57,7 +57,10 @@ def _private_frontends(body: Json) -> list[Json]:
 LOAD_BALANCER = Kind(
     name="loadBalancer",
     type="Microsoft.Network/loadBalancers",
-    traits=Traits(immutable=frozenset({"sku", "edgeZone", "frontends.private", "frontends.zones"})),
+    traits=Traits(
+        immutable=frozenset({"sku", "edgeZone", "frontends.private", "frontends.zones"}),
+        defaulted=frozenset({"frontends.zones"}),
+    ),
     fields={"sku": At("sku.name"), "edgeZone": EdgeZone()},
     zonal=_private_frontends,
     entries={

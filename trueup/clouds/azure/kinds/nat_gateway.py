@@ -4,7 +4,11 @@ from trueup.model.resource import Traits
 NAT_GATEWAY = Kind(
     name="natGateway",
     type="Microsoft.Network/natGateways",
-    traits=Traits(immutable=frozenset({"sku", "zones"}), detachable=frozenset({"publicIPs"})),
+    traits=Traits(
+        immutable=frozenset({"sku", "zones"}),
+        defaulted=frozenset({"idleTimeoutMinutes"}),
+        detachable=frozenset({"publicIPs"}),
+    ),
     fields={
         "sku": At("sku.name"),
         "zones": At("zones"),

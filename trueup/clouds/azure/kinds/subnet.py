@@ -9,6 +9,7 @@ SUBNET = Kind(
     traits=Traits(
         taggable=False,
         detachable=frozenset({"securityGroup", "routeTable", "natGateway"}),
+        defaulted=frozenset({"serviceEndpoints.locations"}),
         occupied=frozenset({"cidrs"}),
     ),
     fields={
