@@ -117,3 +117,20 @@ async def test_only_some_regions_have_zones(arm):
     assert "availabilityZoneMappings" not in regions["westus"]
     skus = await arm.get(f"{arm.root}/providers/Microsoft.Compute/skus?$filter=location eq 'westus'")
     assert {str(sku["locationInfo"][0]["zones"]) for sku in skus["value"]} == {"[]"}
+
+
+async def test_a_disk_keeps_its_source(arm):
+    def copy_of(name):
+        return located(creationData={"createOption": "Copy", "sourceResourceId": arm.id(f"disks/{name}")})
+
+    for name in ("a", "b"):
+        await arm.put(arm.id(f"disks/{name}"), located(creationData={"createOption": "Empty"}, diskSizeGB=8))
+    await arm.put(arm.id("disks/copy"), copy_of("a"))
+    await arm.put(arm.id("disks/copy"), copy_of("a"))
+    assert (await arm.call("PUT", arm.id("disks/copy"), copy_of("b"))).refusal == (409, "PropertyChangeNotAllowed")
+
+
+@pytest.mark.parametrize(("name", "status"), [("a.b_", 202), ("a.", 400), ("a-", 400), ("_a", 400)])
+async def test_a_disks_name_has_no_dot_or_hyphen_at_either_end(arm, name, status):
+    disk = located(creationData={"createOption": "Empty"}, diskSizeGB=8)
+    assert (await arm.call("PUT", arm.id(f"disks/{name}"), disk)).status == status

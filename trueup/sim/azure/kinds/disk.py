@@ -10,6 +10,7 @@ from trueup.sim.azure.world import World
 from trueup.sim.cloud import Json
 
 IMAGE_GIGABYTES = 30
+_SOURCE = ("createOption", "sourceResourceId", "sourceUri", "imageReference.id", "galleryImageReference.id")
 # Largest size in GiB, tier, IOPS, MB/s.
 _PREMIUM_TIERS = (
     (4, "P1", 120, 25),
@@ -48,7 +49,8 @@ class ComputeKind(Unversioned):
 class Disk(ComputeKind):
     type = "Microsoft.Compute/disks"
     model = "compute.Disk"
-    names = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,79}")
+    # Azure's reference lists no dot, but its portal says that one is taken anywhere but at either end.
+    names = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,78}[A-Za-z0-9_])?")
     defaults = {
         "encryption": {"type": "EncryptionAtRestWithPlatformKey"},
         "networkAccessPolicy": "AllowAll",
@@ -56,7 +58,9 @@ class Disk(ComputeKind):
     }
     versions = {"publicNetworkAccess": Versions("2021-04-01")}
     required = ("creationData.createOption",)
-    immutable = dict.fromkeys(("zones", "properties.creationData.createOption"), "PropertyChangeNotAllowed")
+    immutable = dict.fromkeys(
+        ("zones", *(f"properties.creationData.{part}" for part in _SOURCE)), "PropertyChangeNotAllowed"
+    )
     create, delete = Timing(0.1, 2), Timing(0.1)
     created_status = updated_status = 202
     operations = ("DiskOperations", "DiskOperations")
