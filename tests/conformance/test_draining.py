@@ -8,12 +8,19 @@ from tests.rig.stack import until
 
 pytestmark = pytest.mark.conformance
 PODS = "/api/v1/namespaces/default/pods"
+# All that docs/machines.md says that the kubeconfig's user needs.
+RIGHTS = {"nodes": ["list", "patch", "delete"], "pods": ["list", "delete"], "pods/eviction": ["create"]}
 READY = {"conditions": [{"type": "Ready", "status": "True"}]}
 
 
 @pytest.fixture(scope="module")
 async def kubernetes(tmp_path_factory):
     async with running_kubernetes(tmp_path_factory.mktemp("kubernetes"), ["disruption"]) as kubernetes:
+        rbac, named = "/apis/rbac.authorization.k8s.io/v1", {"metadata": {"name": "trueup"}}
+        rules = [{"apiGroups": [""], "resources": [what], "verbs": verbs} for what, verbs in RIGHTS.items()]
+        await kubernetes.call("POST", f"{rbac}/clusterroles", named | {"rules": rules})
+        role, user = {"kind": "ClusterRole", "name": "trueup"}, {"kind": "User", "name": "trueup"}
+        await kubernetes.call("POST", f"{rbac}/clusterrolebindings", named | {"roleRef": role, "subjects": [user]})
         yield kubernetes
 
 
@@ -43,8 +50,9 @@ class Cluster(Pools):
         own = [node for node in found if node["metadata"]["name"].startswith(self.name)]
         return {int(node["metadata"]["name"].rpartition("-")[2]): "unschedulable" in node["spec"] for node in own}
 
-    async def run_pod(self, name, number, **metadata):
+    async def run_pod(self, name, number, tolerations=(), **metadata):
         spec = {"nodeName": self.machine(number), "containers": [{"name": "main", "image": "none"}]}
+        spec["tolerations"] = tolerations
         metadata |= {"name": f"{self.name}-{name}"}
         await self.call("POST", PODS, {"metadata": metadata, "spec": spec | {"terminationGracePeriodSeconds": 2}})
         await self.call("PATCH", f"{PODS}/{self.name}-{name}/status", {"status": READY | {"phase": "Running"}})
@@ -69,7 +77,7 @@ class Cluster(Pools):
 
 @pytest.fixture
 def cluster(stack, tenant, kubernetes, monkeypatch):
-    monkeypatch.setitem(stack.settings, "TRUEUP_SECRET_KUBECONFIG", kubernetes.kubeconfig.read_text())
+    monkeypatch.setitem(stack.settings, "TRUEUP_SECRET_KUBECONFIG", kubernetes.limited)
     return Cluster(tenant, kubernetes)
 
 
@@ -97,6 +105,7 @@ async def test_a_disruption_budget_holds_a_drain_and_then_releases_it(tenant, cl
     await cluster.reconcile()
     assert balancer in await tenant.cloud()
 
+    await cluster.run_pod("returning", 1, [{"operator": "Exists"}])
     await cluster.run_pod("web-2", 2, labels=web)
     await until(lambda: cluster.is_stopping("web-1"))
     assert await cluster.numbers() == [1, 2]
@@ -105,6 +114,7 @@ async def test_a_disruption_budget_holds_a_drain_and_then_releases_it(tenant, cl
     assert await cluster.nodes() == {2: False}
     assert await cluster.whole(1)
     assert not await cluster.is_stopping("agent")
+    assert not await cluster.is_stopping("returning")
 
 
 async def test_scaling_down_drains_and_do_not_disrupt_holds_only_until_the_grace_period_ends(tenant, cluster):

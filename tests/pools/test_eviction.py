@@ -7,6 +7,10 @@ import pytest
 from tests.pools.bench import NOW
 from trueup.plan.pool.eviction import Pod, sweep
 
+BEGAN = NOW - timedelta(minutes=5)
+ANYWHERE = {"tolerations": [{"operator": "Exists"}]}
+USUAL = {"tolerations": [{"key": "node.kubernetes.io/not-ready", "operator": "Exists", "effect": "NoExecute"}]}
+
 
 def ago(**span):
     return (NOW - timedelta(**span)).isoformat()
@@ -18,7 +22,7 @@ def pod(name="app", spec=None, status=None, **metadata):
 
 
 def fate(one, deadline=None):
-    due = sweep([one], NOW, deadline and NOW + timedelta(seconds=deadline))
+    due = sweep([one], BEGAN, NOW, deadline and NOW + timedelta(seconds=deadline))
     return next((what for what, pods in vars(due).items() if pods), "ignored")
 
 
@@ -28,6 +32,9 @@ def fate(one, deadline=None):
         (pod(), "evict"),
         (pod(ownerReferences=[{"kind": "DaemonSet"}]), "ignored"),
         (pod(annotations={"kubernetes.io/config.mirror": "x"}), "ignored"),
+        (pod(spec=ANYWHERE, creationTimestamp=ago(minutes=6)), "evict"),
+        (pod(spec=ANYWHERE, creationTimestamp=ago(minutes=4)), "ignored"),
+        (pod(spec=USUAL, creationTimestamp=ago(minutes=4)), "evict"),
         (pod(status={"phase": "Succeeded"}), "ignored"),
         (pod(deletionTimestamp=ago(seconds=10)), "leaving"),
         (pod(deletionTimestamp=ago(minutes=2)), "ignored"),
@@ -43,12 +50,12 @@ def test_each_pod_is_evicted_awaited_or_left(one, expected):
 
 def test_critical_pods_go_after_the_others_have_gone():
     critical = pod("dns", {"priorityClassName": "system-cluster-critical"})
-    assert [each.name for each in sweep([critical, pod()], NOW, None).evict] == ["app"]
-    assert sweep([critical, pod(deletionTimestamp=ago(seconds=1))], NOW, None).evict == []
+    assert [each.name for each in sweep([critical, pod()], BEGAN, NOW, None).evict] == ["app"]
+    assert sweep([critical, pod(deletionTimestamp=ago(seconds=1))], BEGAN, NOW, None).evict == []
     assert fate(critical) == "evict"
 
 
 def test_near_the_deadline_a_protected_pod_is_deleted_in_time_to_have_its_grace_period():
     slow = pod(spec={"terminationGracePeriodSeconds": 100}, annotations={"trueup/do-not-disrupt": "true"})
     assert [fate(slow, left) for left in (101, 100)] == ["protected", "overdue"]
-    assert [sweep([slow], NOW, NOW + timedelta(seconds=left)).overdue[0][1] for left in (40, -5)] == [40, 1]
+    assert [sweep([slow], BEGAN, NOW, NOW + timedelta(seconds=left)).overdue[0][1] for left in (40, -5)] == [40, 1]

@@ -253,3 +253,44 @@ async def test_a_listing_that_lags_makes_no_machine_twice(tenant, pools):
 
     assert states(status) == {1: "Ready", 2: "Ready"}
     assert sorted(await pools.vm_writes()) == [("PUT", pools.machine(1)), ("PUT", pools.machine(2))]
+
+
+async def test_one_wrong_not_found_replaces_no_machine(tenant, pools):
+    await tenant.configure(providerListingLag=60)
+    await pools.apply(pool(1))
+    await tenant.clear_log()
+    await tenant.fault("GET", f"/{pools.machine(1)}$", status=404, code="ResourceNotFound", times=1)
+
+    assert states(await pools.reconcile()) == {1: "Ready"}
+
+    assert [call["path"] for call in await tenant.requests() if call["status"] == 404] == [pools.id(1)]
+    assert not await tenant.writes()
+
+
+async def test_a_pool_of_an_unfinished_apply_is_not_removed_without_consent(tenant, pools):
+    await tenant.configure(quotas={"cores": 2})
+    await tenant.client.apply(pools.manifest(pool(2), onFailure="retry"), wait=False)
+    await pools.reach(lambda status: "Ready" in states(status).values())
+
+    with pytest.raises(RequestFailed, match=r"delete machinePool nodes.*--allow-destroy"):
+        await pools.apply()
+
+    assert len(await pools.vms()) == 1
+    await tenant.client.apply(pools.manifest(), allow_destroy=True)
+    assert await pools.whole(0)
+
+
+async def test_idle_pools_share_the_subscriptions_listing_and_still_see_trouble(tenant, pools):
+    await pools.apply(pool(1), pool(1, "more"), reconcile={"interval": "400ms"})
+    await tenant.clear_log()
+    listing = f"/subscriptions/{tenant.subscription}/providers/Microsoft.Compute/virtualMachines"
+
+    async def listings_are_saved():
+        """Each look reads the image's versions, and two looks can be half done."""
+        paths = [call["path"] for call in await tenant.requests()]
+        return 0 < paths.count(listing) < sum(path.endswith("/versions") for path in paths) - 2
+
+    await until(listings_are_saved)
+    assert not [call for call in await tenant.requests() if pools.machine(1) in call["path"]]
+    await pools.befall(1, "stop")
+    await pools.reach(lambda status: "NotReady" in [machine.state for machine in status.machines])

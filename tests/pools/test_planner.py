@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 from tests.pools.bench import Bench, spec_of
 from tests.rig.pools import OTHER_SIZE, SIZE, SSH_KEY
+from trueup.model.contracts import PAYLOAD_LIMIT
 from trueup.model.machine import Roster, Stage
+from trueup.model.resource import Mark
 from trueup.plan.pool import template
 from trueup.plan.pool.budgets import amount
 
@@ -63,6 +65,8 @@ def test_whatever_happens_and_wherever_work_is_cut_off_no_healthy_machine_leaves
     for node in bench.nodes.values():
         node.ready = True
     bench.apply()
+    bench.settle()
+    bench.wait(days=1)
     assert bench.settle() == {}
     assert len(bench.serving) == len(bench.nodes) == replicas
     assert len(bench.cloud) == 3 * replicas
@@ -192,6 +196,98 @@ def test_exactly_one_control_plane_machine_ever_founds_the_cluster():
     assert [(machine.first, machine.replaces) for machine in bench.plan().roster.at(Stage.CREATING)] == [
         (False, name(1))
     ]
+
+
+def test_a_founder_that_finds_no_room_hands_that_part_on_although_the_others_have_started():
+    bench = Bench(replicas=3, role="control-plane")
+    plan = bench.plan()
+    others = [step for step in plan.steps if name(1) not in step.key]
+    bench.run(plan.model_copy(update={"steps": others}))
+    bench.refusal = "ZonalAllocationFailed"
+    bench.run(plan.model_copy(update={"steps": [step for step in plan.steps if step not in others]}))
+    bench.refusal = None
+
+    bench.settle()
+
+    assert {each.name: each.first for each in bench.roster.at(Stage.READY)} == {
+        name(2): False,
+        name(3): False,
+        name(4): True,
+    }
+
+
+def test_no_machine_founds_a_cluster_whose_api_someone_elses_machines_already_serve():
+    bench = settled(replicas=1, role="control-plane")
+    for live in bench.cloud.values():
+        live.mark = Mark("c", "Cluster API")
+    bench.roster = Roster()
+
+    assert [(each.name, each.first) for each in bench.plan().roster.machines.values()] == [(name(2), False)]
+
+
+@pytest.mark.parametrize("stage", [Stage.READY, Stage.DRAINING])
+def test_a_machine_that_only_seemed_to_vanish_keeps_its_node_and_its_place(stage):
+    bench = settled(replicas=1, disruption={"budgets": [{"nodes": 0}]})
+    bench.roster.machines[name(1)].stage = stage
+    key = bench.machines[name(1)]
+    hidden = bench.cloud.pop(key)
+    assert bench.plan().dead_nodes == []
+
+    bench.cloud[key] = hidden
+    plan = bench.plan()
+
+    assert plan.roster.machines[name(1)].stage is stage
+    assert [step.id for step in plan.steps if step.is_removal] == []
+
+
+@pytest.mark.parametrize("answers", [True, False])
+def test_a_replacement_that_is_taken_back_is_drained_since_it_may_have_pods(answers):
+    bench = settled(replicas=1)
+    bench.apply(vmSize=OTHER_SIZE)
+    bench.run(bench.plan())
+    bench.apply(vmSize=SIZE)
+    bench.kubernetes_answers = answers
+
+    plan = bench.plan()
+
+    assert [node.name for node in plan.drains] == ([name(2)] if answers else [])
+    assert [step.id for step in plan.steps if step.is_removal] == []
+    bench.kubernetes_answers = True
+    assert (bench.settle(), bench.numbers) == ({}, [1])
+
+
+def test_a_machine_that_is_born_with_a_reason_of_the_clouds_is_replaced_for_it_only_after_a_day():
+    bench = settled(replicas=1)
+    bench.reasons = {name(number): ["ImageOutdated"] for number in range(300)}
+
+    assert "had that reason from its start" in bench.settle()["DisruptionDeferred"]
+    assert bench.numbers == [2]
+    bench.wait(days=1)
+    bench.settle()
+    assert bench.numbers == [3]
+
+
+def test_scaling_down_gives_up_no_machine_of_ours_for_one_that_someone_else_has_taken():
+    bench = settled(replicas=2)
+    bench.cloud[bench.machines[name(2)]].mark = Mark("c", "another")
+
+    bench.apply(replicas=1)
+
+    assert (list(bench.settle()), bench.numbers) == (["OwnershipLost"], [1, 2])
+
+
+def test_a_request_for_an_earlier_machine_never_falls_on_a_new_one_of_its_name():
+    bench = Bench(replicas=1)
+    bench.order.requested = [name(1)]
+    assert list(bench.plan().roster.machines) == [name(2)]
+
+
+def test_a_plan_fits_in_a_payload_however_long_the_tags_are():
+    bench = Bench(replicas=300, dataDisks=[{"name": f"d{number}", "sizeGB": 8} for number in range(8)])
+    bench.order.spec.tags = {f"{number:0100}": "x" * 256 for number in range(40)}
+    plan = bench.plan()
+    assert plan.steps
+    assert len(plan.model_dump_json()) < PAYLOAD_LIMIT
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import json
 import logging
 import ssl
+import tempfile
 from base64 import b64encode
 from contextlib import asynccontextmanager
 
@@ -10,12 +11,14 @@ import pytest
 import trustme
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
+from cryptography.hazmat.primitives import serialization
 
-from tests.rig.kubernetes import kubeconfig
+from tests.rig.kubernetes import certified, kubeconfig
 from tests.rig.pools import pool, reasons
 from trueup.activities import secrets
 from trueup.activities.pool.activities import kubernetes
 from trueup.clouds.azure.machines.kinds import VIRTUAL_MACHINE
+from trueup.model.errors import CloudError
 from trueup.model.secret import Secret
 from trueup.starter import RequestFailed
 
@@ -121,6 +124,29 @@ async def test_a_broken_kubeconfig_is_refused_without_being_quoted(text, capsys)
     assert PLANTED not in str(refusal.value) + capsys.readouterr().out
 
 
+async def test_a_client_certificate_is_presented_and_its_key_is_left_in_no_file(tmp_path, monkeypatch):
+    async with api_server() as (server, callers):
+        monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+        settings = {"TRUEUP_SECRET_KUBE": kubeconfig(server, AUTHORITY, **certified(AUTHORITY.issue_cert("admin")))}
+        with pytest.raises(CloudError, match="answered 401"):
+            async with kubernetes(settings, Secret(env="TRUEUP_SECRET_KUBE")) as api:
+                assert list(tmp_path.iterdir()) == []
+                await api.nodes()
+    assert callers == ["admin"]
+
+
+async def test_a_client_key_that_needs_a_passphrase_is_refused():
+    issued = AUTHORITY.issue_cert("admin")
+    locked = serialization.load_pem_private_key(issued.private_key_pem.bytes(), None).private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.BestAvailableEncryption(b"x")
+    )
+    user = certified(issued) | {"client-key-data": b64encode(locked).decode()}
+    settings = {"TRUEUP_SECRET_KUBE": kubeconfig("https://127.0.0.1", AUTHORITY, **user)}
+    with pytest.raises(secrets.UnusableSecret, match="needs a passphrase"):
+        async with kubernetes(settings, Secret(env="TRUEUP_SECRET_KUBE")):
+            pass
+
+
 async def test_a_secret_that_cannot_be_used_is_refused_by_name_before_any_write(tenant, pools, secrets_dir):
     (secrets_dir / "typo").write_text("${TRUEUP_API_ENDPIONT}")
     missing, typo = pool(cloudInit={"file": "absent"}), pool(name="b", cloudInit={"file": "typo"})
@@ -136,16 +162,19 @@ async def test_a_secret_that_cannot_be_used_is_refused_by_name_before_any_write(
 
 @asynccontextmanager
 async def api_server():
-    """It turns every caller away, and repeats their token."""
+    """It turns every caller away, and repeats their token or the name in their certificate."""
     tokens = []
 
     async def refuse(request):
-        tokens.append(request.headers.get("Authorization"))
+        certificate = request.transport.get_extra_info("peercert")
+        tokens.append(certificate["subjectAltName"][0][1] if certificate else request.headers.get("Authorization"))
         return web.json_response({"kind": "Status", "code": 401, "message": f"not {tokens[-1]}"}, status=401)
 
     app, context = web.Application(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     app.router.add_route("*", "/{path:.*}", refuse)
     AUTHORITY.issue_cert("127.0.0.1").configure_cert(context)
+    AUTHORITY.configure_trust(context)
+    context.verify_mode = ssl.CERT_OPTIONAL
     server = Server(app, host="127.0.0.1")
     await server.start_server(ssl=context)
     try:
@@ -189,3 +218,15 @@ async def test_planted_secrets_reach_no_history_log_or_status_even_when_they_are
     everything = json.dumps([each.to_json() for each in shown]) + str(histories) + caplog.text
     assert PLANTED not in everything
     assert encoded not in everything
+
+
+async def test_pools_that_go_with_the_last_control_plane_wait_for_no_drain(stack, tenant, pools, monkeypatch):
+    async with api_server() as (server, _):
+        monkeypatch.setitem(stack.settings, "TRUEUP_SECRET_KUBE", kubeconfig(server, AUTHORITY, token=PLANTED))
+        await pools.apply(pool(1, "cp", role="control-plane"), pool(1), kubeconfig={"env": "TRUEUP_SECRET_KUBE"})
+        with pytest.raises(RequestFailed, match="with no drain, as no control plane is left"):
+            await pools.apply()
+
+        await tenant.client.apply(pools.manifest(), allow_destroy=True)
+
+    assert await pools.whole(0)

@@ -22,6 +22,7 @@ BIN = ROOT / ".tools" / "kubernetes" / "bin"
 class Kubernetes:
     http: ClientSession  # as an administrator
     kubeconfig: Path
+    limited: str  # a kubeconfig with a client certificate, for the user `trueup`, who has no rights until given some
 
     async def call(self, method, path, body=None):
         """It must succeed. A PATCH is a merge patch."""
@@ -50,6 +51,12 @@ def kubeconfig(server, authority, **user):
     )
 
 
+def certified(issued):
+    """A kubeconfig's user, as kubeadm writes it."""
+    parts = {"client-certificate-data": issued.cert_chain_pems[0], "client-key-data": issued.private_key_pem}
+    return {name: b64encode(pem.bytes()).decode() for name, pem in parts.items()}
+
+
 def _free_ports(count):
     with ExitStack() as held:
         return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
@@ -70,6 +77,7 @@ async def running_kubernetes(directory, controllers=()):
     serving = authority.issue_cert("127.0.0.1")
     serving.cert_chain_pems[0].write_to_path(directory / "server.pem")
     serving.private_key_pem.write_to_path(directory / "server.key")
+    authority.cert_pem.write_to_path(directory / "authority.pem")
     (directory / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
     (directory / "kubeconfig").write_text(kubeconfig(server, authority, token=token))
     programs = {
@@ -89,6 +97,7 @@ async def running_kubernetes(directory, controllers=()):
             "endpoint-reconciler-type": "none",
             "tls-cert-file": directory / "server.pem",
             "tls-private-key-file": directory / "server.key",
+            "client-ca-file": directory / "authority.pem",
             "token-auth-file": directory / "tokens.csv",
             "authorization-mode": "RBAC",
             "service-account-key-file": directory / "server.key",
@@ -123,4 +132,5 @@ async def running_kubernetes(directory, controllers=()):
                 "flex-volume-plugin-dir": directory / "flex",
             }
             await exits.enter_async_context(_process("kube-controller-manager", flags))
-        yield Kubernetes(http, directory / "kubeconfig")
+        user = certified(authority.issue_cert("trueup", common_name="trueup"))
+        yield Kubernetes(http, directory / "kubeconfig", kubeconfig(server, authority, **user))

@@ -215,7 +215,7 @@ class _Planning:
             draft.refusals += self.provider.obstacles(self.owner, resources, draft.observed, draft.records)
         if self.offered and self.desired:
             await self._require_places([resource for resource in resources if resource.key not in draft.observed])
-            await admit_pools(self.clouds, draft, self.ledger.desired, self.desired, adopt=request.adopt)
+            await admit_pools(self.clouds, draft, self.ledger, self.desired, adopt=request.adopt)
         planner.require_consent(draft, request, saga.undo if saga else Undo())
         self._require_room()
 

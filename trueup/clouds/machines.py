@@ -17,7 +17,10 @@ class Machines(Protocol):
     async def listing(self, owner: Owner) -> dict[str, Observed]:
         """By key, every machine and part where this cluster's would be, whoever owns it. It may lag."""
 
-    async def vitals(self, owner: Owner, spec: PoolSpec, machines: Mapping[str, Observed]) -> dict[str, Vitals]: ...
+    async def vitals(
+        self, owner: Owner, spec: PoolSpec, machines: Mapping[str, Observed], max_age: float
+    ) -> dict[str, Vitals]:
+        """What was read for another pool in the last `max_age` seconds may be used."""
 
 
 class MachineCloud(Protocol):

@@ -48,8 +48,9 @@ class Machine(Model):
     reasons: dict[str, datetime] = Field(default_factory=dict)  # to disrupt it, and since when
     ailing_since: datetime | None = None
     replaces: str = ""  # the machine that leaves once this one is healthy
-    relieved: bool = False  # its replacement is in service
+    relieved: bool = False  # it is on its way out, and its seat is another's
     drained: bool = False
+    vanished_from: Stage | None = None  # to which it returns, should it turn out to exist
     failure: Condition | None = None  # why a step of its launch failed for good
     former_uid: str | None = None  # while it is being adopted
     held_by: str = ""  # the apply that adopted it. Until the next one it is left as it is
@@ -74,7 +75,7 @@ class Roster(Model):
 
     machines: dict[str, Machine] = Field(default_factory=dict)
     last_number: int = 0  # in a machine's name
-    founded: bool = False
+    founded: bool = False  # a machine has started as the first, or was there before the roster
     shortages: dict[str, datetime] = Field(default_factory=dict)  # until when each `size/zone` is passed over
     launching: BackOff | None = None
     replacing: BackOff | None = None
@@ -168,6 +169,7 @@ class PoolQuestion(Model):
 class NodeOrder(Model):
     name: str
     kubeconfig: Secret
+    since: datetime  # when the drain began
     deadline: datetime | None = None  # when every pod must be gone
 
 

@@ -1,5 +1,6 @@
 """A machine pool as the manifest wants it, in terms that every cloud shares."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import Field
@@ -73,3 +74,8 @@ class PoolSpec(Model):
         known = {variable: str(outputs[key]) for variable, key in CLUSTER_VARIABLES.items() if key in outputs}
         cloud_init = self.cloud_init.model_copy(update={"variables": known | {"TRUEUP_CLUSTER": name}})
         return self.model_copy(update={"cloud_init": cloud_init})
+
+
+def ends_kubernetes(before: Iterable[PoolSpec], after: Iterable[PoolSpec]) -> bool:
+    """The last control-plane pool goes, and the API with it, so a drain could never finish."""
+    return any(spec.control_plane for spec in before) and not any(spec.control_plane for spec in after)

@@ -9,6 +9,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from trueup.activities.failures import as_failures
 from trueup.activities.pulse import beating
+from trueup.activities.second_look import look_again
 from trueup.clouds.machines import MachineCloud, Machines
 from trueup.clouds.protocol import IDLE, Settings
 from trueup.clouds.registry import Connections, provider
@@ -18,6 +19,7 @@ from trueup.model.contracts import owner_id
 from trueup.model.errors import CloudError
 from trueup.model.machine import Drain, NodeOrder, PoolOrder, PoolPlan, PoolQuestion
 from trueup.model.secret import Secret
+from trueup.plan.draft import record_of
 from trueup.plan.pool import planner
 from trueup.plan.pool.sheet import Sheet
 
@@ -54,23 +56,28 @@ class PoolActivities:
                 kinds = provider(order.owner.kind).machines
                 assert kinds
                 sheet = Sheet(order, roster, Census({}), kinds, datetime.now(UTC))
-                await self._ask_cloud(sheet)
+                # At most half as old as this pool's last look, so that trouble shows by the second check.
+                calm = question.idle and planner.is_calm(order, roster)
+                await self._ask_cloud(sheet, order.spec.interval / 2 if calm else 0)
                 await self._ask_kubernetes(sheet)
                 return planner.plan_pool(sheet)
 
-    async def _ask_cloud(self, sheet: Sheet) -> None:
+    async def _ask_cloud(self, sheet: Sheet, max_age: float) -> None:
         owner, census = sheet.order.owner, sheet.census
-        machines = machines_of(self.clouds, owner.kind)
+        cloud, machines = self.clouds[owner.kind], machines_of(self.clouds, owner.kind)
         census.zones, listing = await machines.zones(owner), await machines.listing(owner)
         doubtful = {key: sheet.kinds.locate(owner, key) for key in planner.doubtful(sheet.order, sheet.roster, listing)}
         census.observed = {key: live for key, live in listing.items() if key not in doubtful}
-        census.observed |= await self.clouds[owner.kind].observe(owner, list(doubtful.values()))
+        census.observed |= await cloud.observe(owner, list(doubtful.values()))
+        absent = [doubtful[key] for key in planner.standing(sheet.roster) if key not in census.observed]
+        known = {handle.key: record_of(handle, confirmed=True) for handle in absent}
+        census.observed |= await look_again(cloud, owner, absent, known)
         if sheet.order.goal != "delete":
             keys = {*doubtful, *(each.key for each in sheet.roster.machines.values())} & census.observed.keys()
             ours = {
                 key: census.observed[key] for key in keys if sheet.kinds.locate(owner, key).kind == sheet.kinds.kind
             }
-            census.vitals = await machines.vitals(owner, sheet.spec, ours)
+            census.vitals = await machines.vitals(owner, sheet.spec, ours, max_age)
 
     async def _ask_kubernetes(self, sheet: Sheet) -> None:
         if sheet.spec.kubeconfig is None or sheet.order.goal == "delete":
@@ -86,7 +93,7 @@ class PoolActivities:
         async with beating():
             try:
                 async with kubernetes(self.clouds.settings, order.kubeconfig) as api:
-                    return await api.drain(order.name, order.deadline)
+                    return await api.drain(order.name, order.since, order.deadline)
             except CloudError as error:
                 overdue = order.deadline is not None and datetime.now(UTC) > order.deadline
                 return Drain(state="done" if overdue else "blocked", message=str(error))

@@ -9,16 +9,16 @@ from trueup.clouds.registry import Connections, provider
 from trueup.model.machine import POOL_TAG
 from trueup.model.plan import Desired
 from trueup.model.resource import RELEASED
+from trueup.model.state import Ledger
 from trueup.plan.diff import listed
 from trueup.plan.draft import Draft
 from trueup.plan.pool.changes import plan_changes
 from trueup.plan.pool.sheet import tagged
 
 
-async def admit_pools(
-    clouds: Connections, draft: Draft, applied: Desired | None, desired: Desired, *, adopt: bool
-) -> None:
-    owner, running = draft.owner, applied.pools if applied else []
+async def admit_pools(clouds: Connections, draft: Draft, ledger: Ledger, desired: Desired, *, adopt: bool) -> None:
+    owner, applied, saga = draft.owner, ledger.desired.pools if ledger.desired else [], ledger.saga
+    begun = saga.desired.pools if saga and not saga.failure else []  # a rollback removes its own
     if desired.pools:
         zones = await machines_of(clouds, owner.kind).zones(owner)
         for spec in desired.pools:
@@ -26,7 +26,8 @@ async def admit_pools(
                 has = f"has only {listed(zones)}" if zones else "has none. Leave `zones` out"
                 draft.refusals.append(f"pool {spec.name} names zone {listed(unknown)}, and the region {has}")
         await _try_secrets(clouds, draft, desired)
-    plan_changes(draft, running, desired.pools, await _inherited(clouds, draft) if adopt and desired.pools else {})
+    inherited = await _inherited(clouds, draft) if adopt and desired.pools else Counter[str]()
+    plan_changes(draft, applied, begun, desired.pools, inherited)
 
 
 async def _try_secrets(clouds: Connections, draft: Draft, desired: Desired) -> None:

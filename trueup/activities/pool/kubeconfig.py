@@ -3,6 +3,7 @@
 A kubeconfig can also name programs to run and files to read. One that does is refused, and never reaches the client.
 """
 
+from base64 import b64decode
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -56,6 +57,8 @@ def read(settings: Settings, secret: Secret) -> Access:
         raise UnusableSecret(secret, "has no server that starts with https://")
     if not (access.key if access.certificate else access.token):
         raise UnusableSecret(secret, "has neither a token nor a client certificate with its key")
+    if b"ENCRYPTED" in b64decode(access.key or ""):  # OpenSSL would stop the worker, to ask its terminal
+        raise UnusableSecret(secret, "has a client key that needs a passphrase. Give one without")
     return access
 
 

@@ -72,12 +72,12 @@ class Kubernetes:
     async def delete_node(self, name: str) -> None:
         await _unless_gone(self._client.delete(core_v1.Node, name))
 
-    async def drain(self, name: str, deadline: datetime | None) -> Drain:
+    async def drain(self, name: str, since: datetime, deadline: datetime | None) -> Drain:
         """Does all that can be done now, and does not wait."""
         cordon = {"metadata": {"labels": {_OUT_OF_BALANCERS: "trueup"}}, "spec": {"unschedulable": True}}
         await _unless_gone(self._client.patch(core_v1.Node, name, cordon, patch_type=PatchType.MERGE))
         listing = self._client.list(core_v1.Pod, namespace="*", fields={"spec.nodeName": name}, chunk_size=_PAGE)
-        due = sweep([Pod(pod.to_dict()) async for pod in listing], datetime.now(UTC), deadline)
+        due = sweep([Pod(pod.to_dict()) async for pod in listing], since, datetime.now(UTC), deadline)
         for pod, seconds in due.overdue:
             await _unless_gone(
                 self._client.delete(core_v1.Pod, pod.name, namespace=pod.namespace, grace_period=seconds)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from trueup.model.plan import Action, Change, FieldChange
-from trueup.model.pool import PoolSpec
+from trueup.model.pool import PoolSpec, ends_kubernetes
 from trueup.plan.draft import Draft
 from trueup.plan.pool.template import digest
 
@@ -12,24 +12,35 @@ def pool_id(name: str) -> str:
     return f"machinePool/{name}"
 
 
-def plan_changes(draft: Draft, old: Sequence[PoolSpec], new: Sequence[PoolSpec], inherited: Mapping[str, int]) -> None:
-    """`inherited` counts, by pool, the machines that an adoption takes over."""
+def plan_changes(
+    draft: Draft,
+    old: Sequence[PoolSpec],
+    begun: Sequence[PoolSpec],
+    new: Sequence[PoolSpec],
+    inherited: Mapping[str, int],
+) -> None:
+    """`begun` are the pools of an apply that is overtaken. `inherited` counts the machines that each pool adopts."""
     before, after = {spec.name: spec for spec in old}, {spec.name: spec for spec in new}
+    running = {spec.name: spec for spec in (*begun, *old)}
     additions, removals = [], []
     for name, spec in after.items():
         was = before.get(name)
         fields = _fields(was, spec)
-        if was and was.role != spec.role:
-            draft.refusals.append(f"pool {name} is a {was.role} pool, and that cannot change. Give it another name")
+        if (role := running.get(name, spec).role) != spec.role:
+            draft.refusals.append(f"pool {name} is a {role} pool, and that cannot change. Give it another name")
         elif name in inherited:
             additions.append(_change("adopt", spec, fields, f"takes over {inherited[name]} machines as they are"))
         elif was is None:
             additions.append(_change("create", spec, fields, f"{spec.replicas} machines"))
         elif fields:
             additions.append(_change("update", spec, fields, _effect(was, spec)))
-    for name, spec in before.items():
+    last = ends_kubernetes(running.values(), new)
+    note = (
+        "deletes {} machines with no drain, as no control plane is left" if last else "drains and deletes {} machines"
+    )
+    for name, spec in running.items():
         if name not in after:
-            removals.append(_change("delete", spec, [], f"drains and deletes {spec.replicas} machines"))
+            removals.append(_change("delete", spec, [], note.format(spec.replicas)))
     first_removal = next((i for i, c in enumerate(draft.changes) if c.action == "delete"), len(draft.changes))
     draft.changes[first_removal:first_removal] = [*additions, *removals]
     _refuse_deadlock(draft, old)

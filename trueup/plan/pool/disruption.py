@@ -3,12 +3,16 @@
 from collections import Counter
 from datetime import datetime
 
+from trueup.model.fields import split
 from trueup.model.machine import Machine, Stage
 from trueup.model.pool import DRIFTED, EXPIRED, REQUESTED, SCALED_DOWN, UNHEALTHY
+from trueup.model.resource import Resource
 from trueup.model.status import Condition
-from trueup.plan.diff import listed
+from trueup.plan.diff import differing, listed
 from trueup.plan.pool.budgets import Tally, allowed, closed_until
 from trueup.plan.pool.sheet import Sheet
+
+_DAY = 86400
 
 
 def seats(sheet: Sheet) -> list[Machine]:
@@ -20,7 +24,7 @@ def seats(sheet: Sheet) -> list[Machine]:
 def dismiss_all(sheet: Sheet) -> None:
     """The pool itself is going, which someone has agreed to, so no budget applies."""
     for machine in sheet.roster.machines.values():
-        if machine.stage is Stage.READY:
+        if machine.stage in (Stage.STARTING, Stage.READY):
             machine.enter(Stage.DRAINING, sheet.now)
         elif machine.stage not in (Stage.DRAINING, Stage.DELETING, Stage.CLEANING):
             machine.enter(Stage.CLEANING, sheet.now)
@@ -34,6 +38,7 @@ class Disruption:
         self.tally = Tally.of(self.roster.machines.values())
         self.reasons = [REQUESTED, UNHEALTHY, *(reason.name for reason in sheet.kinds.reasons), DRIFTED, EXPIRED]
         outages = {reason.name for reason in sheet.kinds.reasons if reason.outage}
+        self.advisories = {reason.name for reason in sheet.kinds.reasons} - outages
         explained = {machine.name for machine in self.roster.machines.values() if outages & machine.reasons.keys()}
         self.breaker_open = self.tally.breaker_open(self.spec.rules, explained)
         self.allowances = {
@@ -72,6 +77,9 @@ class Disruption:
             return "Kubernetes does not answer"
         if node and node.protected and reason != REQUESTED:
             return "its Node is marked do-not-disrupt"
+        innate = reason in self.advisories and machine.reasons[reason] <= machine.since
+        if innate and not sheet.has_passed(_DAY, machine.born):  # or the pool could roll without end
+            return "it has had that reason from its start, as a replacement may, so it stays until it is a day old"
         if reason == UNHEALTHY and self.breaker_open:
             return "too many machines are unhealthy"
         if opening := closed_until(self.spec.rules, reason, sheet.now):
@@ -82,7 +90,7 @@ class Disruption:
 
     def _scale_down(self) -> None:
         sheet = self.sheet
-        surplus = len(seats(sheet)) - self.spec.replicas
+        surplus = len(seats(sheet)) - len(self.roster.at(Stage.LOST)) - self.spec.replicas
         unborn = [machine for machine in self.roster.at(Stage.CREATING) if not machine.replaces]
         for machine in unborn[::-1][: max(surplus, 0)]:
             machine.enter(Stage.CLEANING, sheet.now)
@@ -122,21 +130,30 @@ class Disruption:
         if (offer := self._offer(old)) is None:
             self._exhausted(old)
             return False
-        founding = self.spec.control_plane and sheet.order.founder and not roster.founded
-        first = founding and not any(machine.first for machine in roster.at(Stage.CREATING))
         while True:
             roster.last_number += 1
             name = f"{sheet.order.owner.name}-{self.spec.name}-{roster.last_number}"
-            machine = Machine(name=name, stage=Stage.CREATING, since=sheet.now, born=sheet.now, first=first)
+            machine = Machine(name=name, stage=Stage.CREATING, since=sheet.now, born=sheet.now)
             (machine.size, machine.zone), machine.template = offer, sheet.template
             parts = sheet.kinds.parts(sheet.order.owner, self.spec, machine)
-            if not any(part.key in sheet.census.observed for part in parts):
+            if name not in sheet.order.requested and not any(part.key in sheet.census.observed for part in parts):
                 break
+        machine.first = old is None and self._needs_founder(parts)
         itself = next(part for part in parts if part.kind == sheet.kinds.kind)
         machine.key, machine.id, machine.parts = itself.key, itself.id, [p.key for p in parts if p is not itself]
         machine.replaces = old.name if old else ""
         roster.machines[name] = machine
         return True
+
+    def _needs_founder(self, parts: list[Resource]) -> bool:
+        """Never while a machine of someone else's is behind the same load balancer, as after Cluster API."""
+        sheet, roster = self.sheet, self.roster
+        founding = self.spec.control_plane and sheet.order.founder and not roster.founded
+        if not founding or any(machine.first for machine in roster.at(Stage.CREATING)):
+            return False
+        joins = {p: v for part in parts for p, v in part.fields.items() if split(p)[0] in sheet.kinds.in_place}
+        others = (live for live in sheet.census.observed.values() if live.mark.uid != sheet.order.owner.uid)
+        return all(differing(joins, live.fields) == joins for live in others)
 
     def _offer(self, old: Machine | None) -> tuple[str, str] | None:
         """The emptiest zone, and in it the first size that has not lately run out."""

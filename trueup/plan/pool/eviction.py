@@ -10,6 +10,7 @@ from trueup.model.request import duration
 
 DO_NOT_DISRUPT = ("trueup/do-not-disrupt", "karpenter.sh/do-not-disrupt")
 _CRITICAL = ("system-cluster-critical", "system-node-critical")
+_CORDON = "node.kubernetes.io/unschedulable"
 _STUCK = timedelta(minutes=1)  # past its grace period, a pod is waiting for a kubelet that is not there
 
 
@@ -42,6 +43,16 @@ class Pod:
         over = self.status.get("phase") in ("Succeeded", "Failed") or (self.gone_by and now > self.gone_by + _STUCK)
         return not (static or over or "DaemonSet" in owners)
 
+    def has_come_back(self, since: datetime) -> bool:
+        """The cordon does not keep it off, so to evict it again would be to do so for ever."""
+        made = self.metadata.get("creationTimestamp")
+        tolerant = any(
+            each.get("effect") in (None, "", "NoSchedule")
+            and (each["key"] == _CORDON if each.get("key") else each.get("operator") == "Exists")
+            for each in self.spec.get("tolerations") or []
+        )
+        return tolerant and made is not None and datetime.fromisoformat(made) >= since.replace(microsecond=0)
+
     def is_protected(self, now: datetime) -> bool:
         """For ever by `true`, or for a duration from its start."""
         started = self.status.get("startTime")
@@ -60,8 +71,8 @@ class Sweep:
     protected: list[Pod] = field(default_factory=list)
 
 
-def sweep(pods: Iterable[Pod], now: datetime, deadline: datetime | None) -> Sweep:
-    due, remaining = Sweep(), [pod for pod in pods if pod.matters(now)]
+def sweep(pods: Iterable[Pod], since: datetime, now: datetime, deadline: datetime | None) -> Sweep:
+    due, remaining = Sweep(), [pod for pod in pods if pod.matters(now) and not pod.has_come_back(since)]
     ordinary = [pod for pod in remaining if pod.spec.get("priorityClassName") not in _CRITICAL]
     left = (deadline - now).total_seconds() if deadline else float("inf")
     for pod in remaining:

@@ -39,6 +39,18 @@ def doubtful(order: PoolOrder, roster: Roster, listing: Mapping[str, Observed]) 
     return [*unsure, *unknown]
 
 
+def standing(roster: Roster) -> list[str]:
+    """The keys of the machines whose absence would be news."""
+    return [machine.key for machine in roster.at(Stage.STARTING, Stage.READY, Stage.DRAINING)]
+
+
+def is_calm(order: PoolOrder, roster: Roster) -> bool:
+    """Nothing is under way or due, so no decision rests on how fresh the machines' vitals are."""
+    machines = roster.machines.values()
+    whole = order.goal == "run" and len(machines) == order.spec.replicas
+    return whole and all(each.stage is Stage.READY and not (each.ailing_since or each.reasons) for each in machines)
+
+
 def plan_pool(sheet: Sheet) -> PoolPlan:
     order, roster = sheet.order, sheet.roster
     review(sheet)
@@ -74,9 +86,12 @@ def _strike_off(sheet: Sheet) -> list[Machine]:
     for machine in sheet.roster.at(Stage.CLEANING):
         exists = machine.key in sheet.census.observed
         taken = exists and bool(machine.guid) and not sheet.is_ours(machine, machine.key)
-        if not exists and machine.name in (sheet.census.nodes or {}):
+        remains = any(sheet.is_ours(machine, key) for key in (machine.key, *machine.parts))
+        # No cloud gives up the parts of a machine that exists, so their going proves that it has vanished.
+        gone = not exists and not (machine.vanished_from and remains)
+        if gone and machine.name in (sheet.census.nodes or {}):
             dead.append(machine)
-        elif taken or not any(sheet.is_ours(machine, key) for key in (machine.key, *machine.parts)):
+        elif taken or not remains:
             del sheet.roster.machines[machine.name]
     return dead
 
@@ -85,7 +100,7 @@ def _node(sheet: Sheet, machine: Machine) -> NodeOrder:
     assert sheet.spec.kubeconfig
     grace = sheet.spec.rules.termination_grace_period
     deadline = machine.since + timedelta(seconds=grace) if grace else None
-    return NodeOrder(name=machine.name, kubeconfig=sheet.spec.kubeconfig, deadline=deadline)
+    return NodeOrder(name=machine.name, kubeconfig=sheet.spec.kubeconfig, since=machine.since, deadline=deadline)
 
 
 def _report(sheet: Sheet) -> None:

@@ -74,10 +74,21 @@ class _Review:
     def _enter(self, stage: Stage) -> None:
         self.machine.enter(stage, self.sheet.now)
 
+    def _vanish(self) -> None:
+        self.machine.vanished_from = self.machine.stage
+        self._enter(Stage.CLEANING)
+
+    def _discard(self) -> None:
+        """For one that has started and is not wanted. A Ready Node is given pods at once."""
+        self.machine.relieved = True
+        self._enter(Stage.DRAINING if self.has_pods and self.node_ready else Stage.CLEANING)
+
     def run(self) -> None:
         machine = self.machine
         if self.live and self.ours:
             self._copy_facts(self.live)
+            if machine.vanished_from:
+                machine.stage, machine.vanished_from = machine.vanished_from, None
         if machine.stage is Stage.CREATING:
             self._creating()
         if machine.stage is Stage.STARTING:
@@ -102,7 +113,7 @@ class _Review:
         sheet, machine = self.sheet, self.machine
         keys = [key for key in (machine.key, *machine.parts) if key in sheet.census.observed]
         if self.live and self.ours and self.live.health == "ready" and not machine.failure:
-            sheet.roster.founded = True
+            sheet.roster.founded |= machine.first
             self._enter(Stage.STARTING)
         elif machine.failure and machine.failure.reason in sheet.kinds.shortages:
             sheet.roster.shortages[f"{machine.size}/{machine.zone}"] = sheet.now + _SHORTAGE
@@ -110,7 +121,8 @@ class _Review:
             sheet.note("NoCapacity", machine, f"found no room for {machine.size}{place} ({machine.failure.reason})")
             self._enter(Stage.CLEANING)
         elif machine.failure:
-            self._fail(machine.failure)
+            self._back_off(machine.failure)
+            self._enter(Stage.CLEANING)
         elif not fits(machine, sheet.spec, sheet.template) or not all(sheet.is_ours(machine, key) for key in keys):
             self._enter(Stage.CLEANING)  # the pool has changed, or someone else has taken the name
 
@@ -118,11 +130,12 @@ class _Review:
         sheet, machine, roster = self.sheet, self.machine, self.sheet.roster
         old = roster.machines.get(machine.replaces)
         if not self.ours:
-            self._fail(sheet.condition("Vanished", f"{machine.name} vanished as it started"))
-        elif old and not sheet.spec.control_plane and not fits(machine, sheet.spec, sheet.template):
-            self._enter(Stage.CLEANING)  # the change that it was launched for has been taken back
+            self._back_off(sheet.condition("Vanished", f"{machine.name} vanished as it started"))
+            self._vanish()
         elif old and (sheet.order.paused or sheet.blind):
             return
+        elif old and not sheet.spec.control_plane and not fits(machine, sheet.spec, sheet.template):
+            self._discard()  # the change that it was launched for has been taken back
         # Only a replacement waits for its Node. A new cluster has no Ready Node until someone adds a network plugin.
         elif self.vitals.healthy and (self.node_ready or not old):
             self._enter(Stage.READY)
@@ -133,15 +146,15 @@ class _Review:
                 roster.replacing = roster.replacing if sheet.waits(roster.replacing) else None
         elif sheet.has_passed(sheet.spec.rules.ready_timeout, machine.since):
             what = "had no Ready Node" if self.vitals.healthy else "was not running and healthy"
-            self._fail(sheet.condition("NotReady", f"{machine.name} {what} within readyTimeout. See its boot log"))
+            self._back_off(sheet.condition("NotReady", f"{machine.name} {what} within readyTimeout. See its boot log"))
+            self._discard()
 
-    def _fail(self, cause: Condition) -> None:
+    def _back_off(self, cause: Condition) -> None:
         sheet, roster = self.sheet, self.sheet.roster
         if self.machine.replaces:
             roster.replacing = sheet.set_back(roster.replacing, cause)
         else:
             roster.launching = sheet.set_back(roster.launching, cause)
-        self._enter(Stage.CLEANING)
 
     def _whereabouts(self) -> None:
         sheet, machine = self.sheet, self.machine
@@ -149,13 +162,15 @@ class _Review:
             machine.stage = Stage.LOST
         elif self.live:
             machine.stage = Stage.READY if machine.stage in (Stage.LOST, Stage.MISSING) else machine.stage
-        elif machine.stage in (Stage.DRAINING, Stage.DELETING):
+        elif machine.stage is Stage.DELETING:
             self._enter(Stage.CLEANING)
+        elif machine.stage is Stage.DRAINING:
+            self._vanish()
         elif sheet.spec.control_plane and machine.name not in sheet.order.requested:
             machine.stage = Stage.MISSING
         else:
             sheet.note("Vanished", machine, "vanished")
-            self._enter(Stage.CLEANING)
+            self._vanish()
 
     def _health(self) -> None:
         if not self.vitals.healthy or not (self.node_ready or self.sheet.blind):

@@ -11,7 +11,8 @@ from trueup.plan.draft import record_of
 from trueup.plan.pool.review import belongs
 from trueup.plan.pool.sheet import Sheet, tagged
 
-MOST_STEPS = 500  # in one pass, so that a plan fits in a payload. The rest wait for the next
+# In one pass, so that a plan fits in a payload. The rest wait for the next.
+_MOST_STEPS, _MOST_BYTES = 500, 600_000
 
 
 @dataclass
@@ -21,12 +22,13 @@ class Steps:
     records: list[Record] = field(default_factory=list)
     _wanted: dict[str, None] = field(default_factory=dict)  # tags and entries, in order
     _differing: list[str] = field(default_factory=list)
+    _bytes: int = 0
 
     def run(self) -> None:
         sheet, roster = self.sheet, self.sheet.roster
         shared = self._shared()
         for machine in sorted(roster.machines.values(), key=lambda machine: machine.stage is not Stage.CREATING):
-            if len(self.steps) >= MOST_STEPS:
+            if len(self.steps) >= _MOST_STEPS or self._bytes >= _MOST_BYTES:
                 break
             if machine.stage is Stage.CREATING:
                 self._create(machine, shared)
@@ -51,6 +53,7 @@ class Steps:
         taking |= live is not None and former != self.sheet.order.owner.uid
         self.records.append(record_of(handle, live, former_uid=former if taking else None, outputs={}, needs=[]))
         self.steps.append(Step(action=action, key=handle.key, fields=fields, after=after))
+        self._bytes += len(self.steps[-1].model_dump_json(include={"fields"}).encode())
         return self.steps[-1].id
 
     def _marks(self, machine: Machine | None, key: str) -> Fields:

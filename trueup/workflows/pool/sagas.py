@@ -7,7 +7,7 @@ from temporalio import workflow
 from trueup.model.fields import resolve
 from trueup.model.machine import PoolLink, PoolOrder
 from trueup.model.plan import Desired, Plan
-from trueup.model.pool import PoolSpec
+from trueup.model.pool import PoolSpec, ends_kubernetes
 from trueup.model.state import ClusterState, Saga
 from trueup.model.status import Condition
 from trueup.workflows.pool.links import amend
@@ -48,8 +48,10 @@ def _link(state: ClusterState, spec: PoolSpec) -> PoolLink:
 def _dismiss(state: ClusterState, kept: dict[str, PoolSpec], goal: Literal["remove", "delete"]) -> bool:
     """Whether any pool is still leaving."""
     leaving = [link for name, link in state.pools.items() if name not in kept]
+    if ends_kubernetes((link.order.spec for link in leaving), kept.values()):
+        goal = "delete"
     for link in leaving:
-        if link.order.goal != goal:
+        if link.order.goal not in (goal, "delete"):
             amend(state, link, goal=goal)
         link.awaited = "success"
     return bool(leaving)

@@ -1,8 +1,9 @@
 """Reads a pool's machines, and how they are doing, from listings."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from trueup.clouds.azure.api.arm import Arm
 from trueup.clouds.azure.api.reading import observation
@@ -17,11 +18,15 @@ from trueup.model.errors import CloudError, Severity
 from trueup.model.pool import PoolSpec
 from trueup.model.resource import Observed, Owner
 
+_OLDEST = 30.0  # seconds for which a listing of instance views is kept
+
 
 @dataclass
 class AzureMachines:
     arm: Arm
     region_zones: Callable[[Owner], Awaitable[list[str]]]
+    # By subscription: when its last listing of instance views began, and what that gave.
+    _listed: dict[str, tuple[float, dict[str, Json]]] = field(default_factory=dict)
 
     async def zones(self, owner: Owner) -> list[str]:
         return [] if "edgeZone" in owner.scope else await self.region_zones(owner)
@@ -36,10 +41,12 @@ class AzureMachines:
             for body in page
         }
 
-    async def vitals(self, owner: Owner, spec: PoolSpec, machines: Mapping[str, Observed]) -> dict[str, Vitals]:
+    async def vitals(
+        self, owner: Owner, spec: PoolSpec, machines: Mapping[str, Observed], max_age: float
+    ) -> dict[str, Vitals]:
         if not machines:
             return {}
-        views, newest = await asyncio.gather(self._views(owner), self._newest(owner, spec.template["image"]))
+        views, newest = await asyncio.gather(self._views(owner, max_age), self._newest(owner, spec.template["image"]))
         found = {}
         for key, live in machines.items():
             view = views.get(live.id.lower()) or await self.arm.get(
@@ -48,11 +55,17 @@ class AzureMachines:
             found[key] = reasons.vitals(reasons.Evidence(live.body, view or {}, newest))
         return found
 
-    async def _views(self, owner: Owner) -> dict[str, Json]:
+    async def _views(self, owner: Owner, max_age: float) -> dict[str, Json]:
         """Only the subscription's listing has them: a group's takes `$expand` for scale sets alone."""
-        path = f"/subscriptions/{owner.scope['subscriptionId']}/providers/{VIRTUAL_MACHINE.type}"
+        subscription, now = owner.scope["subscriptionId"], time.monotonic()
+        self._listed = {key: found for key, found in self._listed.items() if now - found[0] < _OLDEST}
+        if (earlier := self._listed.get(subscription)) and now - earlier[0] < max_age:
+            return earlier[1]
+        path = f"/subscriptions/{subscription}/providers/{VIRTUAL_MACHINE.type}"
         listed = await self._if_allowed(self.arm.listing(self.arm.url(path, COMPUTE_API) + "&statusOnly=true"))
-        return {body["id"].lower(): At("properties.instanceView").get(body) for body in listed}
+        views = {body["id"].lower(): At("properties.instanceView").get(body) for body in listed}
+        self._listed[subscription] = now, views
+        return views
 
     async def _newest(self, owner: Owner, image: Json) -> Json | None:
         if image.get("version") != "latest":
