@@ -12,9 +12,10 @@ import pytest
 from tests.outscale.test_life_cycle import admitted, way_out
 from tests.promises.matrix import assert_same
 from tests.promises.outscale import OUTSCALE, clear_orphans
-from tests.rig.outscale import BASTION, action, own_account, tags, unmarked
+from tests.rig.outscale import BASTION, Account, action, tags, unmarked
 from tests.rig.restarts import OwnWorker
 from tests.rig.stack import until
+from tests.rig.tenant import tidied
 from trueup.starter import RequestFailed
 
 FIRST_SEED = int(os.environ.get("TRUEUP_TEST_SEED", "0"))
@@ -252,7 +253,8 @@ class Life:
 
 
 async def live(stack, seed, tally):
-    async with own_account(stack) as account, OwnWorker(stack, account.name) as worker:
+    account = Account(stack)
+    async with OwnWorker(stack, account.name) as worker, tidied(account):
         life = Life(account, worker, FIRST_SEED + seed, tally)
         await life.set_up()
         changes = [partial(life.apply, way) for way in (None, None, None, life.paused_midway, life.restarted_midway)]

@@ -13,11 +13,11 @@ from tests.promises import oracle
 from tests.promises.azure import HARSH, TAGS_API, tidy
 from tests.promises.design import THEIR_VNET, Design, id_of, manifest
 from tests.promises.matrix import assert_same
-from tests.rig.stack import PATIENCE, until
-from tests.rig.tenant import own_tenant
-from trueup import worker
+from tests.rig.restarts import OwnWorker
+from tests.rig.stack import until
+from tests.rig.tenant import Tenant, tidied
 from trueup.model.errors import Refused
-from trueup.starter import Client, RequestFailed
+from trueup.starter import RequestFailed
 
 FATAL = "QuotaExceeded"
 # Reasons for which an apply may be turned down. It must then have written nothing.
@@ -37,13 +37,14 @@ class World:
         self.inherited = set()  # leftovers of an earlier cluster that use something, and that this one never had
         self.second_hand = set()  # leftovers that a manifest named again. They come with what was written before
         self.nic = None
-        self._exits, self._worker = AsyncExitStack(), None
+        self._exits = AsyncExitStack()
 
     async def open(self, vnet, harsh):
-        self.tenant = await self._exits.enter_async_context(own_tenant(self.stack))
-        self._settings = self.stack.settings | {"TRUEUP_TASK_QUEUE": self.tenant.name}
-        self.client = await Client.connect(self._settings, patience=PATIENCE)
-        await self.restart()
+        self.tenant = Tenant(self.stack)
+        # The worker stops last: a write that is still held would keep it from stopping.
+        worker = await self._exits.enter_async_context(OwnWorker(self.stack, self.tenant.name))
+        await self._exits.enter_async_context(tidied(self.tenant))
+        self.client, self.restart = worker.client, worker.restart
         await self.tenant.their_vnet(THEIR_VNET, "10.0.0.0/16", existing="10.0.250.0/24")
         self.theirs, self.draft = set(await self.tenant.cloud()), Design(vnet)
         if harsh:
@@ -51,21 +52,6 @@ class World:
 
     async def close(self):
         await self._exits.aclose()
-        await self._stop_worker()
-
-    async def _stop_worker(self):
-        if self._worker:
-            self._stop.set()
-            await self._worker
-
-    async def restart(self):
-        async def serve(stop):
-            async with worker.running(self._settings):
-                await stop.wait()
-
-        await self._stop_worker()
-        self._stop = asyncio.Event()
-        self._worker = asyncio.create_task(serve(self._stop))
 
     async def take(self, what, work):
         self.diary.append(what)
