@@ -107,7 +107,10 @@ class Courier:
                 if status is not None and status not in _UNANSWERED:
                     raise
                 await asyncio.sleep(0.1)  # between two runs
-        raise NoWorker(self.task_queue)
+        queue = self.task_queue
+        with suppress(RPCError):  # the cluster's own may be another
+            queue = (await handle.describe(rpc_timeout=timedelta(seconds=2))).task_queue
+        raise NoWorker(queue)
 
     async def ledger(self, name: str) -> Ledger | None:
         """What the running cluster of this name knows."""

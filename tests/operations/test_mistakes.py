@@ -53,6 +53,17 @@ async def test_a_wrong_namespace_is_not_taken_for_a_missing_cluster(stack):
         await Client.connect(stack.settings | {"TEMPORAL_NAMESPACE": "nowhere"})
 
 
+async def test_a_cluster_without_a_worker_names_its_own_task_queue(tenant):
+    queue = f"idle-{tenant.name}"
+    await tenant.stack.temporal.start_workflow("CreateCluster", id=f"cluster/{tenant.name}", task_queue=queue)
+    client = await Client.connect(tenant.stack.settings, patience=0.3)
+
+    with pytest.raises(TrueupError, match=f"task queue {queue}"):
+        await client.status(tenant.name)
+
+    await tenant.workflow.terminate()
+
+
 async def test_a_filter_that_could_never_match_is_refused(stack):
     for call, message in [
         (stack.client.list(phase="Degradded"), "Did you mean Degraded"),
