@@ -73,7 +73,7 @@ async def test_a_temporal_that_goes_down_loses_nothing(stack, tmp_path, seconds)
         await assert_created_once(new, await applying)
         await until(repaired)
         assert (await running.get("readyz"))[0] == 200
-        assert not [entry for entry in running.log() if "traceback" in entry]
+        assert not [entry for entry in running.log() if "traceback" in entry or "code: Unavailable" in entry["message"]]
         if seconds:
             assert 1 <= sum("Temporal does not answer" in entry["message"] for entry in running.log()) <= 5
 

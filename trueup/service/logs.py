@@ -59,12 +59,15 @@ def _is_news(record: logging.LogRecord) -> bool:
 
 
 class _Outage(logging.Filter):
-    """While Temporal is down, its core reports every retry of every poller. One line now and then will do."""
+    """While Temporal is down, its core reports every call that fails, as a dump of Rust errors.
+
+    One line now and then will do.
+    """
 
     _next = 0.0
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if not re.match(r"gRPC call \w+ retried.*code: Unavailable", str(record.msg)):
+        if not (record.name.startswith("temporalio.core") and "code: Unavailable" in str(record.msg)):
             return True
         if record.created < self._next:
             return False
