@@ -62,6 +62,25 @@ async def test_yes_alone_destroys_nothing_and_a_saved_plan_consents(tenant, comm
     assert not [id for id in await tenant.cloud() if id.endswith("/extra")]
 
 
+async def test_pause_resume_forget_and_a_delete_from_the_cloud_alone(tenant, command):
+    await tenant.apply()
+    await tenant.their_ip(group=tenant.name)
+
+    async def phase_after(*arguments, **source):
+        result = await command(*arguments, "-o", "json", **source)
+        assert result.code == 0, result.err
+        return json.loads(result.out)["phase"]
+
+    assert await phase_after("pause", tenant.name, "--for", "2h", "--reason", "audit") == "Paused"
+    message = (await tenant.condition("Paused")).message
+    assert "audit" in message and "until" in message
+    assert await phase_after("resume", tenant.name) == "Ready"
+    assert await phase_after("forget", tenant.name, "--yes") == "Forgotten"
+    assert len(await tenant.cloud()) == 12
+    assert await phase_after("delete", "--yes", "--adopt", "--whole-group", manifest=tenant.manifest()) == "Deleted"
+    assert await tenant.cloud() == {}
+
+
 async def test_the_looking_commands_give_one_json_document(tenant, command):
     status = await tenant.apply()
 

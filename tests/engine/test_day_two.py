@@ -173,6 +173,20 @@ async def test_a_removal_needs_consent_and_a_saved_plan_consents_to_no_more_than
     assert (await tenant.written())[-1] == ("DELETE", f"{vnet}/subnets/extra")
 
 
+async def test_a_confirmed_plan_stops_if_the_cloud_has_moved_so_that_more_would_be_lost(tenant):
+    await tenant.apply(**network(more=[EXTRA]))
+    manifest = tenant.manifest(**network())
+    plan = await tenant.client.plan(manifest)
+    await tenant.remove(tenant.id("loadBalancers", f"{tenant.name}-public-lb"))
+    await tenant.remove(tenant.id("publicIPAddresses", f"pip-{tenant.name}-apiserver"))
+    await tenant.clear_log()
+
+    with pytest.raises(RequestFailed, match=r"apiserver.*its address will change.*Look at the plan again"):
+        await tenant.client.apply(manifest, plan=plan)
+
+    assert await tenant.writes() == []
+
+
 @pytest.mark.parametrize(
     "change",
     [

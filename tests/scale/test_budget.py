@@ -71,6 +71,34 @@ async def test_networks_own_throttling_silences_only_writes_to_network(arm, tena
     assert [call["status"] for call in await tenant.requests()] == [429, 404, 200]
 
 
+async def test_a_long_silence_of_network_does_not_put_off_the_appointments_of_other_writes(arm, tenant):
+    await tenant.put(tenant.group)
+    await tenant.fault("PUT", status=429, code="TooManyRequests", retryAfter=LONG, times=1)
+    await write_table(arm, tenant)
+    with pytest.raises(Deferred):
+        await write_table(arm, tenant)
+    await tenant.fault("PUT", status=429, code="SubscriptionRequestsThrottled", retryAfter=60, times=1)
+    await arm.send("PUT", arm.url(tenant.group, GROUP_API), HERE)
+
+    with pytest.raises(Deferred) as deferred:
+        await arm.send("PUT", arm.url(tenant.group, GROUP_API), HERE)
+
+    assert deferred.value.retry_after <= 60
+
+
+async def test_after_a_silence_what_someone_waits_for_comes_back_before_the_idle_checks(arm, tenant):
+    await tenant.fault("GET", status=429, code="SubscriptionRequestsThrottled", retryAfter=LONG, times=1)
+    await arm.send("GET", arm.url(tenant.group, GROUP_API))
+    checks = (read_group(arm, tenant, "idle", idle=True) for _ in range(500))
+    idle = await asyncio.gather(*checks, return_exceptions=True)
+
+    with pytest.raises(Deferred) as awaited:
+        await read_group(arm, tenant, "awaited")
+
+    assert awaited.value.retry_after <= LONG
+    assert idle[-1].retry_after > idle[0].retry_after  # and they do not all come back at once
+
+
 @pytest.mark.parametrize("method", ["GET", "DELETE"])
 async def test_a_short_retry_after_is_waited_out_by_the_next_request(arm, tenant, method):
     await tenant.fault(method, status=429, code="SubscriptionRequestsThrottled", retryAfter=1, times=1)

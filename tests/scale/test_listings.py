@@ -16,6 +16,8 @@ from trueup.fleet import Fleet
 from trueup.model.contracts import TASK_QUEUE, PlanOrder
 from trueup.model.resource import Handle, Owner
 
+SCHEDULED = "activity_task_scheduled_event_attributes"
+DEFAULT_PRIORITY = 3  # Temporal's. A higher number waits longer
 # Enough security groups for one cluster to be worth a listing by itself. The last one's read comes from it.
 MANY_SUBNETS = [{"name": "control-plane", "role": "control-plane", "cidrs": ["10.0.0.0/24"]}] + [
     {"name": f"s{n}", "role": "node", "cidrs": [f"10.0.{n}.0/24"], "securityGroup": {"name": f"nsg{n}"}}
@@ -145,3 +147,6 @@ async def test_a_request_does_not_wait_for_an_idle_check(tenant):
     await tenant.held()
 
     assert (await tenant.client.pause(tenant.name)).phase == "Paused"
+    events = (await tenant.workflow.fetch_history()).events
+    check = next(e.activity_task_scheduled_event_attributes for e in events if e.HasField(SCHEDULED))
+    assert check.priority.priority_key > DEFAULT_PRIORITY

@@ -72,7 +72,7 @@ class _Lane:
         self._unanswered, self._width = 0, float(_MOST_UNANSWERED)
         self._lines: dict[tuple[_Rank, str], deque[asyncio.Future[Ticket]]] = defaultdict(deque)
         self._silences: dict[str, tuple[float, CloudError]] = {}  # by provider: until when, and why
-        self._booked = 0.0  # the last appointment given out
+        self._booked: dict[tuple[_Rank, str], float] = defaultdict(float)  # each line's last appointment
         self._alarm: asyncio.TimerHandle | None = None
 
     async def wait(self, rank: _Rank, provider: str) -> Ticket:
@@ -95,18 +95,19 @@ class _Lane:
         self._unanswered -= 1
         self._admit()
 
-    def require_short_line(self) -> None:
+    def require_short_line(self, provider: str) -> None:
         waiting = sum(map(len, self._lines.values()))
         if (seconds := (waiting - self._spare(_Rank.AWAITED)) / self._refill) > _LONGEST_WAIT:
             message = f"Azure allows a subscription {self._refill} {self._verb} a second, so this waits for its turn"
-            raise self._deferral(seconds / 2, CloudError(Severity.TRANSIENT, "RateLimit", message))
+            why = CloudError(Severity.TRANSIENT, "RateLimit", message)
+            raise self._deferral(_Rank.AWAITED, provider, seconds / 2, why)
 
     async def require_voice(self, provider: str) -> None:
         """A moment's silence is waited out, since turning a write away costs its read and one of its attempts."""
         if (silence := self._silence(provider)) and silence[0] <= _MOMENT:
             await asyncio.sleep(silence[0] + 0.01)
         if silence := self._silence(provider):
-            raise self._deferral(*silence)
+            raise self._deferral(_Rank.AWAITED, provider, *silence)
 
     def learn(self, provider: str, headers: Mapping[str, str], throttling: CloudError | None) -> None:
         told = [headers.get(f"x-ms-ratelimit-remaining-subscription-{s}{self._verb}", "") for s in ("", "global-")]
@@ -139,11 +140,11 @@ class _Lane:
         found = [(end - now, why) for scope, (end, why) in self._silences.items() if scope in (_EVERYTHING, provider)]
         return max((each for each in found if each[0] > 0), key=lambda each: each[0], default=None)
 
-    def _deferral(self, seconds: float, why: CloudError) -> Deferred:
-        """Appointments are spaced at the refill rate, so those turned away do not all come back at once."""
+    def _deferral(self, rank: _Rank, provider: str, seconds: float, why: CloudError) -> Deferred:
+        """A line's appointments are spaced at the refill rate, so those turned away do not all come back at once."""
         now = time.monotonic()
-        self._booked = max(self._booked + 1 / self._refill, now + seconds)
-        return Deferred(why.severity, why.code, str(why), self._booked - now)
+        booked = self._booked[rank, provider] = max(self._booked[rank, provider] + 1 / self._refill, now + seconds)
+        return Deferred(why.severity, why.code, str(why), booked - now)
 
     def _admit(self) -> None:
         delays = [delay for key in sorted(self._lines) if (delay := self._serve(*key))]
@@ -160,7 +161,7 @@ class _Lane:
             elif silence := self._silence(provider):
                 if silence[0] <= _LONGEST_WAIT:
                     return silence[0]
-                line.popleft().set_exception(self._deferral(*silence))
+                line.popleft().set_exception(self._deferral(rank, provider, *silence))
             elif self._unanswered >= self._width:
                 return None
             elif (spare := self._spare(rank)) < 1:
@@ -187,7 +188,7 @@ class Budget:
         """Waits for room for one write, and keeps it. One that is `returning` joins the line however long it is."""
         lane, provider = self._route(method, url)
         if not returning:
-            lane.require_short_line()
+            lane.require_short_line(provider)
         ticket = await lane.wait(_Rank.AWAITED, provider)
         earlier = _TURN.set(ticket)
         try:
