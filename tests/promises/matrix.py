@@ -7,6 +7,7 @@ import asyncio
 import difflib
 import json
 import random
+import re
 from collections import Counter
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -136,7 +137,7 @@ class Life:
         if not succeeded and not stage.doomed:
             assert fatal and struck and stage.policy is not Policy.WAITS, f"the request failed: {status.conditions}"
         if not succeeded and stage.policy is not Policy.GIVES_UP:
-            assert_same(await self.picture(), self.before, "the rollback did not bring the cloud back")
+            assert_same(await self._less_what_is_kept(status), self.before, "the rollback did not bring the cloud back")
         if not succeeded and not stage.doomed:
             succeeded, status = await self._ask()
             assert succeeded, f"the request fails without the fault too: {status.conditions}"
@@ -147,6 +148,12 @@ class Life:
             status = await self.tenant.client.reconcile(self.tenant.name)
             assert await self._log() == self.writes, "the next pass wrote"
         return Ending(self.ground.anonymous(self.tenant, self.ground.picture(cloud)), self._summary(status))
+
+    async def _less_what_is_kept(self, status):
+        """A rollback spares what has `onDelete: keep`, and must say so."""
+        listed = {leftover.id for leftover in status.leftovers} - self.before.keys()
+        spared = {key for key in listed if self.story.kept and re.search(f"{self.story.kept}$", key)}
+        return {key: body for key, body in (await self.picture()).items() if key not in spared}
 
     async def _waits_and_says_why(self):
         code = self.ground.faults[self.case.fault]["code"]
@@ -197,7 +204,7 @@ async def undisturbed(stack, story):
                 endings[stage.name] = await life.finish()
                 writes += (found := _writes_of(life, stage))
                 assert found, f"the stage {stage.name} writes nothing"
-            if story.leaves_nothing:
+            if not story.kept:
                 assert_same(await life.picture(), story.ground.picture(life.theirs), "the story left something")
         _undisturbed[story.name] = Undisturbed(endings, writes)
     return _undisturbed[story.name]

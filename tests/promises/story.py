@@ -63,7 +63,7 @@ class Story:
     ground: Ground
     stages: Sequence[Stage]
     setting: Callable[..., Awaitable] | None = None  # makes what is someone else's
-    leaves_nothing: bool = True
+    kept: str = ""  # matches the end of the ids of what has `onDelete: keep`, and of what that needs
     saved: bool = False  # its histories are kept with each release, and replayed by later ones
     thorough: bool = False  # it also gets the faults that are variants of others, and real kills
 

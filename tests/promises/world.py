@@ -120,8 +120,6 @@ class World:
         if FATAL in reasons:
             await self.tenant.clear_faults()
         said = " ".join(c.message for c in status.conditions if c.reason not in ("ChangeFailed", "ExternalDiffers"))
-        if "InUseSubnetCannotBeUpdated" in reasons:
-            said += f" {self.nic}"  # here Azure does not say who uses it
         for blocker in self._named_in(said, {self.nic, *self.inherited} - {None}):
             self.diary.append(f"    its owner removes {blocker}")
             await self.tenant.remove(blocker)

@@ -107,7 +107,7 @@ TAKEN_OVER = Story(
         applying("release", lambda t: _small(t, {"resourceId": t.id("publicIPAddresses", "api")}, tags={"a": "b"})),
         deleting("delete and keep"),
     ],
-    leaves_nothing=False,
+    kept="(routeTables|resourceGroups)/[^/]+",
     saved=True,
     thorough=True,
 )
