@@ -115,8 +115,9 @@ async def test_a_lost_database_is_recovered_by_adoption_with_tag_writes_alone(te
     first = await tenant.client.apply(manifest)
     await tenant.lose_state()
     await tenant.clear_log()
-    with pytest.raises(RequestFailed, match="apply with --adopt"):
+    with pytest.raises(RequestFailed) as refusal:
         await tenant.client.apply(manifest)
+    assert str(refusal.value).count("apply with --adopt") == 1
     assert await tenant.writes() == []
 
     second = await tenant.client.apply(manifest, adopt=True)

@@ -28,11 +28,16 @@ class Convergence:
     detached: Mapping[str, list[str]] = field(default_factory=dict)  # paths cleared earlier in this plan
     unusable: set[str] = field(default_factory=set)  # nothing can be built on these
     _unborn: set[str] = field(default_factory=set)  # their ids and outputs are known only once their create has run
+    _contested: dict[str, list[str]] = field(default_factory=dict)  # labels, by who holds them
 
     def run(self, resources: list[Resource]) -> list[Step]:
         first = len(self.draft.steps)
         for resource in resources:
             self.decide(resource)
+        for held, (one, *others) in self._contested.items():
+            likewise = f" The same goes for {listed(others, 3)}." if others else ""
+            remedy = "To take over, apply with --adopt"
+            self.draft.refusals.append(f"{one} {held}, which this one is not.{likewise} {remedy}")
         self._follow(resources, self.draft.steps[first:])
         writes = [step for step in self.draft.steps[first:] if step.action is not Action.TRIM]
         self.draft.steps += order_writes(self.draft, resources, writes)
@@ -63,7 +68,7 @@ class Convergence:
         elif standing is Standing.LOST:
             self._lost(resource, live)
         elif standing is Standing.CONTESTED:
-            self.draft.refuse(resource, f"{holder(live)}, which this one is not. To take it over, apply with --adopt")
+            self._contested.setdefault(holder(live), []).append(resource.label)
         elif standing in (Standing.EXTERNAL, Standing.RELEASE):
             self._external(resource, live, release=standing is Standing.RELEASE)
         else:
