@@ -1,6 +1,7 @@
 """Workers stay inside a subscription's rate limits, and go quiet only where Azure throttles."""
 
 import asyncio
+from contextlib import AsyncExitStack
 
 import pytest
 
@@ -48,6 +49,15 @@ async def test_what_someone_waits_for_goes_ahead_of_idle_checks(arm, tenant):
     await asyncio.gather(*idle, return_exceptions=True)
     # Those that gave up left no place taken.
     await asyncio.gather(*(read_group(arm, tenant, "later") for _ in range(33)))
+
+
+async def test_steps_that_keep_their_turn_and_do_not_write_hold_up_no_other(arm, tenant):
+    await tenant.put(tenant.group)
+    async with AsyncExitStack() as turns:
+        for _ in range(33):  # one more than may be unanswered
+            await turns.enter_async_context(arm.budget.turn("PUT", tenant.id("routeTables", "table"), returning=True))
+
+        assert (await write_table(arm, tenant)).status == 201
 
 
 @pytest.mark.parametrize("code", ["RetryableError", "AnotherOperationInProgress", "ReferencedResourceNotProvisioned"])

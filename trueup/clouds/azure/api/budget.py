@@ -24,6 +24,7 @@ _EVERYTHING, _NETWORK = "", "microsoft.network"
 _MOST_UNANSWERED = 32  # less than the reserve, so a second worker's burst fits before it has heard what remains
 _LONGEST_WAIT = 10.0  # seconds. A longer one is left to Temporal, where it takes no activity slot and no heartbeat
 _MOMENT = 1.0
+_LONGEST_TURN = 5.0  # a step that is waiting for a busy resource must not hold up the others
 _USUAL_SILENCE = 5.0  # after throttling that came without a Retry-After
 
 
@@ -190,10 +191,11 @@ class Budget:
         if not returning:
             lane.require_short_line(provider)
         ticket = await lane.wait(_Rank.AWAITED, provider)
-        earlier = _TURN.set(ticket)
+        earlier, lapse = _TURN.set(ticket), asyncio.get_running_loop().call_later(_LONGEST_TURN, ticket.give_back)
         try:
             yield
         finally:
+            lapse.cancel()
             _TURN.reset(earlier)
             ticket.give_back()
 
