@@ -76,6 +76,10 @@ services:
     environment:
       TEMPORAL_ADDRESS: temporal:7233
     ports: ["127.0.0.1:8233:8080"]
+    healthcheck:
+      test: [CMD, nc, -z, 127.0.0.1, "8080"]
+      interval: 3s
+      retries: 40
     depends_on:
       temporal: {condition: service_healthy}
     restart: unless-stopped
