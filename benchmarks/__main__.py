@@ -21,7 +21,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from benchmarks import burst, fleet, one_cluster, outscale, peer, pool, simulator_reads
+from benchmarks import aging, burst, fleet, one_cluster, outscale, peer, pool, simulator_reads
 from benchmarks.rows import Row, figure
 
 Benchmark = Callable[..., Awaitable[list[Row]]]
@@ -36,6 +36,7 @@ STAGES: list[dict[str, Benchmark]] = [
     {"burst": burst.burst},
     {"pool": pool.pool},
     {"fleet": fleet.fleet},
+    {"aging": aging.aging},
 ]
 _SIZED = ("failover", "burst", "fleet")
 

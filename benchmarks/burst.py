@@ -26,13 +26,17 @@ async def burst(clusters: int = 200) -> list[Row]:
         log = await stack.cloud.requests(subscription)
         writes = [call for call in log if call["method"] in WRITES]
         details: dict[str, object] = {
-            "writes accepted": sum(call["status"] < 300 for call in writes),
             "reads": len(log) - len(writes),
             **Counter(call["code"] for call in log if is_throttled(call)),
             "worker CPU s": cpu_seconds(stack.workers[0]),
         }
     name = f"{clusters} creates in one subscription"
-    return [Row(name, seconds, "s", 1.25 * floor, floor, details), Row(f"{name}: failed", failed, "", 0)]
+    accepted = sum(call["status"] < 300 for call in writes)
+    return [
+        Row(name, seconds, "s", 1.25 * floor, floor, details),
+        Row(f"{name}: failed", failed, "", 0),
+        Row(f"{name}: writes repeated", accepted - clusters * len(default_resources()), "", 0),
+    ]
 
 
 async def failover(clusters: int = 50) -> list[Row]:
@@ -45,6 +49,8 @@ async def failover(clusters: int = 50) -> list[Row]:
         while len(await stack.cloud.resources(subscription)) < wanted / 2 and not creating.done():
             await asyncio.sleep(1)
         victim, survivor = (cpu_seconds(each) - was for each, was in zip(stack.workers, before, strict=True))
+        if creating.done() or victim < survivor / 4:
+            raise RuntimeError("the worker to be killed has no work, so its loss would show nothing")
         stack.workers[0].kill()
         seconds, failed = await creating
         built, log = await stack.cloud.resources(subscription), await stack.cloud.requests(subscription)

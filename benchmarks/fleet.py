@@ -47,12 +47,14 @@ async def fleet(clusters: int = 1000) -> list[Row]:
         sizes = ((stack, clusters), (other, clusters // 10))
         empty = [_megabytes(each) for each, _ in sizes]
         homes = await asyncio.gather(*(_build(each, size) for each, size in sizes))
+        await asyncio.sleep(INTERVAL)  # until the newest cluster has had its first check too
         large, small = await asyncio.gather(*map(_watch, (stack, other), homes, empty))
         repairs = await _drift(stack, homes[0])
     name, tenth = f"{clusters:,} clusters", f"at {small.clusters} clusters"
     return [
         Row(f"{name}: late checks", large.late, "", 0, details={"checks": large.checks, "slowest s": large.slowest}),
-        Row(f"{name}: throttling 429s", large.throttled, "", 0, details={"writes": large.writes}),
+        Row(f"{name}: throttling 429s", large.throttled, "", 0),
+        Row(f"{name}: writes", large.writes, "", 0),
         Row(f"{name}: worker CPU", large.cores, "cores", 0.5, details={"Temporal's cores": large.server_cores}),
         Row(f"{name}: worker memory", large.megabytes, "MB", 600, details={"empty MB": large.empty_megabytes}),
         Row(

@@ -42,11 +42,6 @@ def _longest_path(seconds: Mapping[str, float], after: Mapping[str, list[str]], 
     return min(map(path, permutations(locked)))
 
 
-def levels() -> int:
-    resources = default_resources()
-    return int(_longest_path({r.key: 1 for r in resources}, {r.key: _uses(r) for r in resources}, []))
-
-
 class Floor:
     """For the default cluster. An operation counts until the first poll that `Retry-After` allows to see it over."""
 

@@ -1,17 +1,22 @@
 """How long one cluster takes, against the floor."""
 
 import json
+import re
 import sys
 import time
 from collections import defaultdict
-from statistics import median
+from collections.abc import Iterator
+from itertools import pairwise
+from statistics import mean, median
 
-from benchmarks.floor import Floor, default_resources, levels
+from benchmarks.floor import Floor, default_resources
 from benchmarks.rows import Row
 from benchmarks.stack import WRITES, Stack, manifest, running_stack, timed
+from trueup.model.base import Json
 
 REPEATS = 3
 _START_UP = 2.5  # seconds allowed for all that is not the cloud's time
+_CRITICAL_PATH = ("/resourceGroups/[^/]+$", "/publicIPAddresses/.*natgw$", "/natGateways/", "/subnets/.*node-subnet$")
 
 
 async def uniform() -> list[Row]:
@@ -36,7 +41,8 @@ async def uniform() -> list[Row]:
         row("uniform, trueup: plan with no changes", "plan", "s", None),
         row("Writes to create the default cluster", "writes", "writes", len(default_resources())),
         row("Reads and polls to create it", "reads", "reads", None),
-        row("Overhead per dependency level", "overhead", "ms", 60),
+        row("Overhead per dependency level", "hop", "ms", 60),
+        row("Over the floor from first write to last read, requests included", "overhead", "ms", None),
         row("History of a default create", "history", "KB", 150),
     ]
 
@@ -53,8 +59,8 @@ async def _commands(stack: Stack, floor: Floor, name: str) -> dict[str, float]:
     log = await cloud.requests(subscription)
     writes = [call for call in log if call["method"] in WRITES]
     found["writes"], found["reads"] = len(writes), len(log) - len(writes)
-    # From the first write to the last read: Temporal's hops, and every request's own time too.
-    found["overhead"] = (log[-1]["time"] - writes[0]["time"] - floor.create()) / levels() * 1000
+    found["hop"] = mean(_hops(log[log.index(writes[0]) :])) * 1000
+    found["overhead"] = (log[-1]["time"] - writes[0]["time"] - floor.create()) * 1000
     found["history"] = await _history_bytes(stack, name) / 1000
     found["plan"] = await trueup("plan", "-f", file, "--detailed-exitcode")
     found["delete"] = await trueup("delete", name, "--yes")
@@ -65,6 +71,13 @@ async def _commands(stack: Stack, floor: Floor, name: str) -> dict[str, float]:
     found["delete each"] = await trueup("delete", name, "--yes")
     await _require_left(stack, subscription, 1)
     return found
+
+
+def _hops(log: list[Json]) -> Iterator[float]:
+    """Along the critical path: from one step's last request to the first request of the step that waited for it."""
+    for earlier, later in pairwise(_CRITICAL_PATH):
+        begun = next(call["time"] for call in log if re.search(later, call["path"]))
+        yield begun - max(call["time"] for call in log if call["time"] < begun and re.search(earlier, call["path"]))
 
 
 async def _history_bytes(stack: Stack, name: str) -> int:

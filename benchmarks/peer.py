@@ -50,8 +50,7 @@ async def _life_cycle(cloud: Cloud, layout: str, profile: str, existing: bool, d
 
     await run("init", "init")
     rows = [await run("create in an existing group" if existing else "create", "apply", "-auto-approve")]
-    if (profile, existing) == ("uniform", False):
-        rows.append(await run("plan with no changes", "plan", "-detailed-exitcode"))
+    await run("plan", "plan", "-detailed-exitcode")  # must be empty. It is all CPU, so its time here would be unfair
     rows.append(await run("delete resource by resource" if existing else "delete", "destroy", "-auto-approve"))
     if len(left := await cloud.resources(subscription)) != existing:
         raise RuntimeError(f"Terraform left {list(left)}")
