@@ -18,6 +18,7 @@ from trueup.activities.fence import Fence
 from trueup.activities.observing import Observing
 from trueup.activities.planning import PlanningActivities
 from trueup.activities.pool.activities import PoolActivities
+from trueup.activities.recall import Recall
 from trueup.activities.resource import ResourceActivities
 from trueup.clouds.protocol import Settings
 from trueup.clouds.registry import Connections
@@ -29,6 +30,8 @@ from trueup.service.endpoint import serving
 from trueup.service.logs import start_logging
 from trueup.service.stopping import begin_stopping, stop_signal
 from trueup.workflows.cluster import WORKFLOWS
+
+_MOST_CLUSTERS = 5000  # kept in memory. Fewer than the fleet costs four times the CPU
 
 log = logging.getLogger("trueup.worker")
 
@@ -71,9 +74,9 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
                 errands.follow_request,
                 CheckupActivities(clouds, settings).examine_clouds,
             ],
-            interceptors=[Observing(), Fence(settings)],
+            interceptors=[Observing(), Recall(courier, _MOST_CLUSTERS), Fence(settings)],
             workflow_runner=sandbox(),
-            max_cached_workflows=5000,  # fewer than the fleet costs four times the CPU
+            max_cached_workflows=_MOST_CLUSTERS,
             max_concurrent_workflow_tasks=32,  # they share one interpreter, and one that waits 2 s counts as deadlocked
             max_concurrent_activities=2000,  # nearly all of them are waiting for the cloud
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),

@@ -116,5 +116,6 @@ async def test_two_hundred_quiet_passes_keep_every_history_short_and_write_nothi
     runs = await tenant.idle_runs(passes=200)
 
     assert max(run.events for run in runs) < 1500
+    assert max(run.bytes for run in runs) < 150_000  # no check carries the ledger
     assert all(50 <= run.passes <= 100 for run in runs[1:-1])
     assert (await tenant.status(), await tenant.writes()) == (status, [])

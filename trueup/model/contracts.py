@@ -52,6 +52,7 @@ def off_record(name: str) -> str:
 class PlanOrder(Model):
     purpose: Literal["apply", "repair", "report", "rollback", "delete"]
     ledger: Ledger
+    digest: str = ""  # of the whole ledger, if `ledger` holds only the owner
     request: Request | None = None  # a new apply, or the delete
     direct: bool = True  # false lets a cloud answer from a shared listing
     idle: bool = False  # nobody is waiting for it

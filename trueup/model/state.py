@@ -1,6 +1,7 @@
 """What a cluster's workflow carries across continue-as-new. There is no other database."""
 
 from datetime import datetime
+from hashlib import sha256
 from typing import Literal
 
 from pydantic import Field
@@ -56,6 +57,9 @@ class Ledger(Model):
     def stored(self) -> Desired | None:
         """The manifest that governs a delete: the applied one, or that of a create under way."""
         return self.desired or (self.saga.desired if self.saga else None)
+
+    def digest(self) -> str:
+        return sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:32]
 
 
 class Accepted(Model):

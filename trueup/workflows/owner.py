@@ -18,8 +18,8 @@ from trueup.workflows.mailbox import Mailbox
 from trueup.workflows.pool import sagas as pools
 from trueup.workflows.rounds import Rounds
 
-# A quiet pass adds 11 events, so a run lasts about 90 of them.
-_MOST_EVENTS = 1000
+# A quiet pass adds 11 events, so a run lasts 50 of them, and a worker's memory grows for no longer than that.
+_MOST_EVENTS = 560
 _MOST_BYTES = 4_000_000
 
 

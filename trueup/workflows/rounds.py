@@ -16,7 +16,7 @@ from trueup.model.errors import Severity
 from trueup.model.plan import Plan, Policy, Step
 from trueup.model.request import Request
 from trueup.model.resource import Doubt, State
-from trueup.model.state import ClusterState
+from trueup.model.state import ClusterState, Ledger
 from trueup.model.status import Condition, shown
 from trueup.workflows import calls, publishing, report
 from trueup.workflows.mailbox import Mailbox
@@ -68,8 +68,15 @@ class Rounds:
 
     async def plan_idly(self, purpose: Any, *, direct: bool) -> Plan | NoPlan | None:
         """A check that nobody asked for. It can be kept waiting, so it is given up when a request comes."""
-        state = self.state
-        order = PlanOrder(purpose=purpose, ledger=state.ledger, direct=direct, idle=True, conditions=state.conditions)
+        ledger = self.state.ledger
+        order = PlanOrder(
+            purpose=purpose,
+            ledger=Ledger(owner=ledger.owner),
+            digest=ledger.digest(),
+            direct=direct,
+            idle=True,
+            conditions=self.state.conditions,
+        )
         unwaited = workflow.ActivityCancellationType.TRY_CANCEL  # it writes nothing
         call = calls.start(contracts.MAKE_PLAN, order, Plan, _CHECK, priority=_IDLE, cancellation_type=unwaited)
         await workflow.wait_condition(lambda: call.done() or self.mailbox.stirred)
