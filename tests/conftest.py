@@ -1,9 +1,12 @@
+import os
 from collections import Counter
 
 import pytest
 
 from tests.rig.stack import running_stack
 from tests.rig.tenant import own_tenant
+
+os.environ.setdefault("GOGC", "400")  # Temporal's server then takes an eighth less CPU, for more memory
 
 
 @pytest.fixture(scope="session")

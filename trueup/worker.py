@@ -8,6 +8,7 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from datetime import timedelta
+from importlib.metadata import version
 
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
@@ -59,6 +60,7 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
         async with Worker(
             temporal,
             task_queue=queue,
+            build_id=version("trueup"),  # by default the SDK hashes every module, which can take seconds
             workflows=WORKFLOWS,
             activities=[
                 planning.make_plan,

@@ -7,9 +7,6 @@ import pytest
 from azure.core.exceptions import HttpResponseError
 from azure.core.pipeline.transport import AioHttpTransport
 from azure.identity.aio import ClientSecretCredential
-from azure.mgmt.compute.aio import ComputeManagementClient
-from azure.mgmt.network.aio import NetworkManagementClient
-from azure.mgmt.privatedns.aio import PrivateDnsManagementClient
 from azure.mgmt.resource.resources.aio import ResourceManagementClient
 
 from tests.sim.azure import bodies, sdk_models
@@ -21,6 +18,11 @@ async def result(begun):
 
 
 async def test_the_sdks_create_list_and_delete(server, http, arm):
+    # These take seconds to import, which every test process would spend on collecting this file.
+    from azure.mgmt.compute.aio import ComputeManagementClient
+    from azure.mgmt.network.aio import NetworkManagementClient
+    from azure.mgmt.privatedns.aio import PrivateDnsManagementClient
+
     transport, subscription = AioHttpTransport(session=http, session_owner=False), str(uuid.uuid4())
     identity = (server.env[f"AZURE_{name}"] for name in ("TENANT_ID", "CLIENT_ID", "CLIENT_SECRET"))
     credential = ClientSecretCredential(*identity, authority=server.url, transport=transport)
