@@ -8,7 +8,7 @@ from benchmarks.stack import for_each, manifest, running_stack
 
 CLUSTERS = 150
 _EVENTS_PER_CHECK = 11
-_FIRST, _LAST = 12, 44  # checks into the run. Until the first, the worker's pools and buffers are growing too
+_FIRST, _LAST = 9, 20  # the runs' mean age in checks, which nears 25. At first the worker's buffers are growing too
 
 
 async def aging() -> list[Row]:
@@ -27,12 +27,12 @@ async def aging() -> list[Row]:
             return run.history_length / _EVENTS_PER_CHECK
 
         await for_each(names, create)
-        await for_each(names, hurry)  # only now, so that the runs are of one age
+        await for_each(names, hurry)  # only now, so that all of the runs are young
         ages, kilobytes = [], []
-        while (age := mean(await for_each(names[::15], checks))) < _LAST:
+        while (age := mean(await for_each(names, checks))) < _LAST:
             if age > _FIRST:
                 ages.append(age)
                 kilobytes.append(stack.workers[0].memory_info().rss / 1000 / CLUSTERS)
             await stack.cloud.call("DELETE", "/_sim/requests")
-            await asyncio.sleep(3)
+            await asyncio.sleep(5)
     return [Row("Memory that a cluster gains with each check", linear_regression(ages, kilobytes).slope, "KB")]

@@ -137,6 +137,19 @@ async def test_idle_checks_repair_drift_and_every_tenth_reads_directly(tenant):
     assert await until(tenant.written) == [("PATCH", nsg)]
 
 
+async def test_idle_checks_hold_a_cluster_to_its_newest_manifest(tenant):
+    nsg = tenant.id("networkSecurityGroups", f"{tenant.name}-controlplane-nsg")
+    for source in ("198.51.100.1/32", "198.51.100.2/32"):
+        await tenant.apply(reconcile={"interval": "100ms"}, sshSources=[source])
+        await tenant.remove(f"{nsg}/securityRules/allow_ssh")
+
+        async def rules():
+            found = (await tenant.get(nsg))["properties"]["securityRules"]
+            return [rule["properties"]["sourceAddressPrefix"] for rule in found if rule["name"] == "allow_ssh"]
+
+        assert await until(rules) == [source]
+
+
 async def reconciling(tenant):
     return (await tenant.workflow.describe()).workflow_type == "ReconcileCluster"
 
@@ -145,8 +158,8 @@ async def test_a_request_does_not_wait_for_an_idle_check(tenant):
     await tenant.apply(reconcile={"interval": "100ms"})
     await tenant.fault("GET", "/natGateways", when="hold")
     await tenant.held()
+    events = (await tenant.workflow.fetch_history()).events
 
     assert (await tenant.client.pause(tenant.name)).phase == "Paused"
-    events = (await tenant.workflow.fetch_history()).events
     check = next(e.activity_task_scheduled_event_attributes for e in events if e.HasField(SCHEDULED))
     assert check.priority.priority_key > DEFAULT_PRIORITY

@@ -18,8 +18,7 @@ from trueup.workflows.mailbox import Mailbox
 from trueup.workflows.pool import sagas as pools
 from trueup.workflows.rounds import Rounds
 
-# A quiet pass adds 11 events, so a run lasts 50 of them, and a worker's memory grows for no longer than that.
-_MOST_EVENTS = 560
+_MOST_EVENTS = 1000
 _MOST_BYTES = 4_000_000
 
 
@@ -113,6 +112,7 @@ class OwnerRun:
         return (
             self._type_due() != info.workflow_type
             or finished
+            or self.rounds.aged
             or info.is_continue_as_new_suggested()
             or info.get_current_history_length() > _MOST_EVENTS
             or info.get_current_history_size() > _MOST_BYTES

@@ -40,6 +40,7 @@ class Rounds:
     state: ClusterState
     mailbox: Mailbox
     wrote: bool = False
+    aged: bool = False  # by idle checks
     indexed: bool = False
     asked_wait: float = 0  # by the cloud, in the last plan or round
 

@@ -4,12 +4,13 @@ from zlib import crc32
 
 from temporalio import workflow
 
-from trueup.model.plan import Action, Step
+from trueup.model.plan import Action, Plan, Step
 from trueup.model.state import Pause
 from trueup.workflows.rounds import NoPlan, Rounds
 
 _JITTER = 0.1  # so that a fleet made at one moment does not wake at one moment
 DIRECT_EVERY = 10  # of this many idle checks, one trusts no listing
+_RENEW_EVERY = 50  # and one ends the run, since a worker holds some memory for each check until then
 
 
 async def idle(rounds: Rounds) -> None:
@@ -44,18 +45,20 @@ def _interval(rounds: Rounds) -> float:
     return max(rounds.policy.interval * workflow.random().uniform(1 - _JITTER, 1 + _JITTER), rounds.asked_wait)
 
 
-def _direct_is_due(rounds: Rounds) -> bool:
-    """Each cluster has its own place in the cycle, so a fleet's direct reads are spread evenly."""
+async def _plan_idly(rounds: Rounds, purpose: str) -> Plan | NoPlan | None:
+    """Each cluster has its own place in the cycles, so a fleet's direct reads and its memory stay even."""
     state = rounds.state
     state.idle_checks += 1
-    return (state.idle_checks + crc32(state.ledger.owner.uid.encode())) % DIRECT_EVERY == 0
+    place = state.idle_checks + crc32(state.ledger.owner.uid.encode())
+    rounds.aged = place % _RENEW_EVERY == 0
+    return await rounds.plan_idly(purpose, direct=place % DIRECT_EVERY == 0)
 
 
 async def _check(rounds: Rounds, purpose: str) -> None:
     """One pass. A repair that fails is never undone: the next pass tries again."""
     mailbox, inventory = rounds.mailbox, rounds.state.ledger.inventory
     checks = mailbox.pending("reconcile")
-    plan = await (rounds.plan(purpose) if checks else rounds.plan_idly(purpose, direct=_direct_is_due(rounds)))
+    plan = await (rounds.plan(purpose) if checks else _plan_idly(rounds, purpose))
     if plan is None:
         return
     if isinstance(plan, NoPlan):
