@@ -55,7 +55,8 @@ class Courier:
             task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
         )
         for _ in range(int(self.patience * 2) + 1):  # one may be just starting
-            if (await self.temporal.workflow_service.describe_task_queue(asked)).pollers:
+            # Temporal closes each connection after five minutes, which can cut a call off.
+            if (await self.temporal.workflow_service.describe_task_queue(asked, retry=True)).pollers:
                 return
             await asyncio.sleep(0.2)
         raise NoWorker(self.task_queue)

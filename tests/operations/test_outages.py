@@ -6,10 +6,11 @@ from contextlib import AsyncExitStack
 import pytest
 
 from tests.operations.rig import apart, service
-from tests.rig.stack import until
+from tests.rig.stack import child, until
 from tests.rig.tenant import own_tenant
 from trueup import worker
-from trueup.local.temporal import embedded, free_port
+from trueup.courier import Courier
+from trueup.local.temporal import embedded, find_cli, free_port, is_serving, server_command
 
 SOAK = [pytest.mark.soak, pytest.mark.timeout(900)]
 
@@ -90,3 +91,26 @@ async def test_a_pause_that_is_signalled_before_the_workers_start_comes_before_a
         async with worker.running(own.settings):
             await tenant.condition("Drifted")
         assert await tenant.writes() == []
+
+
+@pytest.mark.soak
+async def test_no_request_fails_when_temporal_closes_a_connection_for_its_age(stack):
+    port = free_port()
+    often = ("--dynamic-config-value", 'frontend.keepAliveMaxConnectionAge="200ms"')
+    env = stack.environment(TEMPORAL_VERSION_CHECK_DISABLED="1", TEMPORAL_ADDRESS=None)
+    async with child(*server_command(find_cli(), None, port, None), *often, env=env):
+        await until(lambda: is_serving(f"127.0.0.1:{port}"))
+        own = await apart(stack, TEMPORAL_ADDRESS=f"127.0.0.1:{port}")
+        async with worker.running(own.settings), own_tenant(own) as tenant:
+            courier = Courier(own.temporal, own.settings["TRUEUP_TASK_QUEUE"])
+            applying = asyncio.create_task(tenant.apply())
+
+            # Every request begins with this call, and about one in 200 meets a closing connection.
+            await asyncio.gather(*(ask_often(courier) for _ in range(6)))
+
+            await assert_created_once(tenant, await applying)
+
+
+async def ask_often(courier):
+    for _ in range(250):
+        await courier.require_worker()
