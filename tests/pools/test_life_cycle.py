@@ -180,6 +180,24 @@ async def test_a_pause_waits_for_the_pool_whose_slow_work_delays_no_repair(tenan
     await pools.reach(lambda status: states(status) == {2: "Ready"})
 
 
+async def test_reconcile_waits_for_a_repair_that_the_pool_has_already_begun(tenant, pools):
+    await pools.apply(pool(1))
+    await tenant.remove(pools.id(1))
+    await tenant.fault("PUT", "/virtualMachines/", when="stall", times=1)
+    first = asyncio.create_task(pools.reconcile())
+    await tenant.held()
+    await tenant.set_tags(vnet := tenant.id("virtualNetworks", f"{tenant.name}-vnet"), {"trueup-cluster": "other"})
+    second = asyncio.create_task(pools.reconcile())
+
+    async def network_repaired():
+        return any(event.reason == "Repaired" for event in await tenant.client.events(tenant.name))
+
+    await until(network_repaired)
+    assert (await tenant.get(vnet))["tags"]["trueup-cluster"] == tenant.name
+    await tenant.release()
+    assert states(await first) == states(await second) == {2: "Ready"}
+
+
 async def test_a_delete_interrupts_a_launch(tenant, pools):
     await tenant.fault("PUT", "/virtualMachines/", when="stall", times=1)
     await tenant.client.apply(pools.manifest(pool(1)), wait=False)

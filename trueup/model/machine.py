@@ -125,6 +125,10 @@ class PoolReport(Model):
     failure: Condition | None = None
 
     @property
+    def rolling(self) -> bool:
+        return self.busy and any(each.reasons or each.state == Stage.DRAINING for each in self.machines)
+
+    @property
     def blocker(self) -> Condition:
         """For a pool that is at rest and not complete."""
         worst = sorted(self.conditions, key=lambda condition: not condition.degrades)

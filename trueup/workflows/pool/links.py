@@ -58,10 +58,10 @@ class Links:
             link.sent = 0
 
     def check(self, request_ids: list[str]) -> None:
-        """Has the pools look now. The requests wait for those that were at rest, so never for a roll under way."""
+        """Has the pools look now. The requests wait for each, but not for a roll under way, which can take hours."""
         self.remind()
         for link in self.state.pools.values() if request_ids else ():
-            if link.report and not link.report.busy:
+            if link.report and not link.report.rolling:
                 link.requests += request_ids
             amend(self.state, link, checked=request_ids[-1])
         self._hand_over(request_ids)
