@@ -84,6 +84,11 @@ def free_port(preferred: int = 0) -> int:
             probe.bind(("127.0.0.1", preferred))
         except OSError:
             probe.bind(("127.0.0.1", 0))
+        # A connection that has just closed keeps the port from being given out again, as it could be to one of
+        # Temporal's inner services. A server that asks for it by number still gets it.
+        probe.listen()
+        with socket.create_connection(probe.getsockname()):
+            probe.accept()[0].close()
         return int(probe.getsockname()[1])
 
 
