@@ -1,14 +1,14 @@
-"""How a worker's memory grows with each idle check, until a run continues as new and gives it back."""
+"""How much a worker's memory grows after a fleet's first checks, until every run has continued as new once."""
 
 import asyncio
-from statistics import linear_regression, mean
 
 from benchmarks.rows import Row
 from benchmarks.stack import for_each, manifest, running_stack
+from trueup.workflows.watching import RENEW_EVERY
 
 CLUSTERS = 150
-_EVENTS_PER_CHECK = 11
-_FIRST, _LAST = 9, 20  # the runs' mean age in checks, which nears 25. At first the worker's buffers are growing too
+_INTERVAL = 5
+_YOUNG = 4  # checks: about the age at which the `fleet` benchmark measures
 
 
 async def aging() -> list[Row]:
@@ -20,19 +20,13 @@ async def aging() -> list[Row]:
             await stack.outcome(name)
 
         async def hurry(name: str) -> None:
-            await stack.client.apply(manifest(name, subscription, "4s"))
+            await stack.client.apply(manifest(name, subscription, f"{_INTERVAL}s"))
 
-        async def checks(name: str) -> float:
-            run = await stack.temporal.get_workflow_handle(f"cluster/{name}").describe()
-            return run.history_length / _EVENTS_PER_CHECK
+        async def kilobytes_after(checks: int) -> float:
+            await asyncio.sleep(checks * _INTERVAL)
+            return float(stack.workers[0].memory_info().rss) / 1000 / CLUSTERS
 
         await for_each(names, create)
         await for_each(names, hurry)  # only now, so that all of the runs are young
-        ages, kilobytes = [], []
-        while (age := mean(await for_each(names, checks))) < _LAST:
-            if age > _FIRST:
-                ages.append(age)
-                kilobytes.append(stack.workers[0].memory_info().rss / 1000 / CLUSTERS)
-            await stack.cloud.call("DELETE", "/_sim/requests")
-            await asyncio.sleep(5)
-    return [Row("Memory that a cluster gains with each check", linear_regression(ages, kilobytes).slope, "KB")]
+        young, old = await kilobytes_after(_YOUNG), await kilobytes_after(RENEW_EVERY)
+    return [Row(f"Memory that a cluster gains in {RENEW_EVERY} more checks", old - young, "KB")]

@@ -117,5 +117,5 @@ async def test_two_hundred_quiet_passes_keep_every_history_short_and_write_nothi
 
     assert max(run.events for run in runs) < 1500
     assert max(run.bytes for run in runs) < 150_000  # no check carries the ledger
-    assert {run.passes for run in runs[2:-1]} == {50}  # the first of a cluster's is shorter, by its place in the cycle
+    assert {run.passes for run in runs[2:-1]} == {25}  # the first of a cluster's is shorter, by its place in the cycle
     assert (await tenant.status(), await tenant.writes()) == (status, [])

@@ -10,7 +10,7 @@ from trueup.workflows.rounds import NoPlan, Rounds
 
 _JITTER = 0.1  # so that a fleet made at one moment does not wake at one moment
 DIRECT_EVERY = 10  # of this many idle checks, one trusts no listing
-_RENEW_EVERY = 50  # and one ends the run, since a worker holds some memory for each check until then
+RENEW_EVERY = 25  # and one ends the run, since a worker holds 7 KB for each check until then
 
 
 async def idle(rounds: Rounds) -> None:
@@ -50,7 +50,7 @@ async def _plan_idly(rounds: Rounds, purpose: str) -> Plan | NoPlan | None:
     state = rounds.state
     state.idle_checks += 1
     place = state.idle_checks + crc32(state.ledger.owner.uid.encode())
-    rounds.aged = place % _RENEW_EVERY == 0
+    rounds.aged = place % RENEW_EVERY == 0
     return await rounds.plan_idly(purpose, direct=place % DIRECT_EVERY == 0)
 
 
