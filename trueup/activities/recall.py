@@ -1,7 +1,7 @@
 """Supplies the ledger that an idle check leaves out.
 
-A worker holds each activity's input for as long as its workflow's run lasts, so a ledger in every check would treble
-a fleet's memory. The check carries the ledger's digest instead.
+A worker holds each activity's input for as long as its workflow's run lasts, so a ledger in every check would add
+to a fleet's memory at each one. The check carries the ledger's digest instead.
 """
 
 from collections import OrderedDict
