@@ -35,7 +35,10 @@ async def test_ctrl_c_says_that_the_work_goes_on(tenant):
     await tenant.apply()
     command = (sys.executable, "-m", "trueup", "wait", tenant.name, "--for", "Deleted")
     process = await asyncio.create_subprocess_exec(
-        *command, env=tenant.stack.environment(), stderr=asyncio.subprocess.PIPE
+        *command,
+        env=tenant.stack.environment(),
+        stderr=asyncio.subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background job ignores it
     )
     await process.stderr.readline()
 
