@@ -76,12 +76,12 @@ def _add_terraform_ratios(rows: list[Row]) -> None:
 
 
 def _table(rows: list[Row]) -> Table:
-    table = Table("Measure", "Result", "Floor", "At most", "Met", "Details", box=box.MARKDOWN)
+    table = Table("Measure", "Result", "Last release", "Floor", "At most", "Met", "Details", box=box.MARKDOWN)
     for row in rows:
         details = ", ".join(f"{name} {format_value(value)}" for name, value in row.details.items())
         met = {True: "yes", False: "NO", None: ""}[row.met]
-        value, floor, at_most = map(format_value, (row.value, row.floor, row.at_most))
-        table.add_row(*map(Text, (row.measure, f"{value} {row.unit}", floor, at_most, met, details)))
+        value, released, floor, at_most = map(format_value, (row.value, row.released, row.floor, row.at_most))
+        table.add_row(*map(Text, (row.measure, f"{value} {row.unit}", released, floor, at_most, met, details)))
     return table
 
 

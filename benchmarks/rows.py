@@ -15,6 +15,8 @@ class Row:
     floor: float | None = None
     """The best that any client could achieve, if that is known."""
     details: dict[str, object] = field(default_factory=dict)
+    released: float | None = None
+    """The same figure for the last release, from the same run."""
 
     @property
     def met(self) -> bool | None:

@@ -20,6 +20,7 @@ from aiohttp import ClientSession, TCPConnector
 from temporalio.client import Client as Temporal
 from temporalio.client import WorkflowHistoryEventFilterType
 
+from benchmarks.release import ROOT, released_source
 from trueup.local import kubernetes_tools
 from trueup.local.dev import prepare_to_boot, temporal_settings
 from trueup.local.directory import own_sealing_key
@@ -29,7 +30,6 @@ from trueup.sim.server import Simulator
 from trueup.starter import Client
 from trueup.temporal.connection import connect
 
-ROOT = Path(__file__).parents[1]
 _CLOSE_EVENT = WorkflowHistoryEventFilterType.CLOSE_EVENT
 T = TypeVar("T")
 
@@ -80,11 +80,13 @@ async def timed(*command: object, env: dict[str, str], cwd: Path = ROOT) -> floa
 
 
 @asynccontextmanager
-async def _run_module(*arguments: str, env: dict[str, str] | None = None) -> AsyncIterator[asyncio.subprocess.Process]:
+async def _run_module(
+    *arguments: str, env: dict[str, str] | None = None, cwd: Path = ROOT
+) -> AsyncIterator[asyncio.subprocess.Process]:
     """Run a Python module for the length of the block. Then print the first lines that it logged above INFO."""
     with TemporaryFile("w+") as log:
         process = await asyncio.create_subprocess_exec(
-            sys.executable, "-m", *arguments, env=env, cwd=ROOT, stdout=asyncio.subprocess.PIPE, stderr=log
+            sys.executable, "-m", *arguments, env=env, cwd=cwd, stdout=asyncio.subprocess.PIPE, stderr=log
         )
         try:
             yield process
@@ -158,6 +160,8 @@ class Stack:
     temporal: Temporal
     server: psutil.Process
     workers: list[psutil.Process]
+    source: Path
+    """The directory from which the workers imported trueup. `python -m trueup` there is the matching command."""
 
     async def wait_for_create(self, name: str) -> float:
         """Wait for a create to end, and return the time at which it did. Polling would add load to what is measured."""
@@ -188,19 +192,27 @@ class Stack:
 
 @asynccontextmanager
 async def running_stack(
-    *, workers: int = 1, on_disk: bool = False, profile: str = "instant", boot: bool = False
+    *, workers: int = 1, on_disk: bool = False, profile: str = "instant", boot: bool = False, released: bool = False
 ) -> AsyncIterator[Stack]:
-    """Start a stack. With `on_disk`, Temporal keeps its database in a file, as in `trueup dev`, and not in memory."""
+    """Start a stack. With `on_disk`, Temporal keeps its database in a file, as in `trueup dev`, and not in memory.
+
+    With `released`, the workers are those of the last release. The simulator and `Stack.client` are always today's.
+    """
     async with AsyncExitStack() as exits:
+        source = exits.enter_context(released_source()) if released else ROOT
         cloud = await exits.enter_async_context(simulated_cloud(profile, boot=boot))
         temporal = await exits.enter_async_context(embedded(cloud.directory / "temporal.db" if on_disk else None))
         env = cloud.settings | temporal_settings(temporal) | {"TEMPORAL_CONFIG_FILE": os.devnull}
         env |= own_sealing_key(cloud.directory) | {"PATH": kubernetes_tools.search_path()}
         port = temporal.address.rpartition(":")[2]
         [*_, server] = [child for child in psutil.Process().children(recursive=True) if _serves(child, port)]
-        started = [await exits.enter_async_context(_run_module("trueup.worker", env=env)) for _ in range(workers)]
+        started = [
+            await exits.enter_async_context(_run_module("trueup.worker", env=env, cwd=source)) for _ in range(workers)
+        ]
         client = await Client.connect(env, patience=300)
-        stack = Stack(cloud, env, client, await connect(env), server, [psutil.Process(each.pid) for each in started])
+        stack = Stack(
+            cloud, env, client, await connect(env), server, [psutil.Process(each.pid) for each in started], source
+        )
         # A worker imports a cloud's SDK and gets its token at first use. These plans keep that out of the figures.
         await asyncio.gather(*(client.plan(manifest("warm-up", str(uuid4()))) for _ in range(4 * workers)))
         yield stack
