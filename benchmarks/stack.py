@@ -24,7 +24,7 @@ from benchmarks.release import ROOT, released_source
 from trueup.local import kubernetes_tools
 from trueup.local.dev import prepare_to_boot, temporal_settings
 from trueup.local.directory import own_sealing_key
-from trueup.local.temporal import embedded
+from trueup.local.temporal import embedded, free_port
 from trueup.model.base import Json
 from trueup.sim.server import Simulator
 from trueup.starter import Client
@@ -162,6 +162,8 @@ class Stack:
     workers: list[psutil.Process]
     source: Path
     """The directory from which the workers imported trueup. `python -m trueup` there is the matching command."""
+    metrics_url: str
+    """Where the Temporal server publishes its metrics."""
 
     async def wait_for_create(self, name: str) -> float:
         """Wait for a create to end, and return the time at which it did. Polling would add load to what is measured."""
@@ -201,7 +203,8 @@ async def running_stack(
     async with AsyncExitStack() as exits:
         source = exits.enter_context(released_source()) if released else ROOT
         cloud = await exits.enter_async_context(simulated_cloud(profile, boot=boot))
-        temporal = await exits.enter_async_context(embedded(cloud.directory / "temporal.db" if on_disk else None))
+        database, metrics_port = cloud.directory / "temporal.db" if on_disk else None, free_port()
+        temporal = await exits.enter_async_context(embedded(database, flags=["--metrics-port", str(metrics_port)]))
         env = cloud.settings | temporal_settings(temporal) | {"TEMPORAL_CONFIG_FILE": os.devnull}
         env |= own_sealing_key(cloud.directory) | {"PATH": kubernetes_tools.search_path()}
         port = temporal.address.rpartition(":")[2]
@@ -210,9 +213,9 @@ async def running_stack(
             await exits.enter_async_context(_run_module("trueup.worker", env=env, cwd=source)) for _ in range(workers)
         ]
         client = await Client.connect(env, patience=300)
-        stack = Stack(
-            cloud, env, client, await connect(env), server, [psutil.Process(each.pid) for each in started], source
-        )
+        processes = [psutil.Process(each.pid) for each in started]
+        metrics_url = f"http://127.0.0.1:{metrics_port}/metrics"
+        stack = Stack(cloud, env, client, await connect(env), server, processes, source, metrics_url)
         # A worker imports a cloud's SDK and gets its token at first use. These plans keep that out of the figures.
         await asyncio.gather(*(client.plan(manifest("warm-up", str(uuid4()))) for _ in range(4 * workers)))
         yield stack

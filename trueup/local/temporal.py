@@ -6,7 +6,7 @@ import shutil
 import socket
 import subprocess
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -141,11 +141,16 @@ async def is_serving(address: str) -> bool:
 
 @asynccontextmanager
 async def embedded(
-    database: Path | None = None, port: int = 0, ui_port: int | None = None, usual_ports: tuple[int, int] = (0, 0)
+    database: Path | None = None,
+    port: int = 0,
+    ui_port: int | None = None,
+    usual_ports: tuple[int, int] = (0, 0),
+    flags: Sequence[str] = (),
 ) -> AsyncIterator[Temporal]:
     """Run a server that is proved to be ours. It has no UI if `ui_port` is None.
 
     A port that is stated is used or refused. For a port of 0 the server takes its usual one, or else any free one.
+    `flags` are further arguments of `temporal server start-dev`.
     """
     cli = await asyncio.to_thread(find_cli) or await _download()
     async with AsyncExitStack() as stack:
@@ -154,7 +159,7 @@ async def embedded(
             chosen = _choose_port(port, usual, "Temporal")
             chosen_ui = None if ui_port is None else _choose_port(ui_port, usual_ui, "Temporal's UI")
             try:
-                temporal = await stack.enter_async_context(_server(cli, database, chosen, chosen_ui))
+                temporal = await stack.enter_async_context(_server(cli, database, chosen, chosen_ui, flags))
                 break
             except _ExitedAtStart:
                 # A port can be taken between our choice and the server's start, as by a second `trueup dev`.
@@ -171,12 +176,14 @@ def _choose_port(stated: int, usual: int, service: str) -> int:
 
 
 @asynccontextmanager
-async def _server(cli: str, database: Path | None, port: int, ui_port: int | None) -> AsyncIterator[Temporal]:
+async def _server(
+    cli: str, database: Path | None, port: int, ui_port: int | None, flags: Sequence[str]
+) -> AsyncIterator[Temporal]:
     """Start the server on exactly these ports, and yield it once it answers."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")}
     with TemporaryFile() as log:
         supervisor = await asyncio.create_subprocess_exec(
-            *("sh", "-c", _SUPERVISOR, "sh", *server_command(cli, database, port, ui_port)),
+            *("sh", "-c", _SUPERVISOR, "sh", *server_command(cli, database, port, ui_port), *flags),
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
