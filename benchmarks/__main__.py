@@ -21,7 +21,20 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from benchmarks import aging, aks, burst, fleet, kubernetes, one_cluster, outscale, peer, pool, rollout, simulator_reads
+from benchmarks import (
+    aging,
+    aks,
+    burst,
+    commands,
+    fleet,
+    kubernetes,
+    one_cluster,
+    outscale,
+    peer,
+    pool,
+    rollout,
+    simulator_reads,
+)
 from benchmarks.rows import Row, format_value
 
 Benchmark = Callable[..., Awaitable[list[Row]]]
@@ -29,6 +42,7 @@ Benchmark = Callable[..., Awaitable[list[Row]]]
 # The stages run one at a time. The benchmarks of one stage run side by side, because they mostly wait.
 STAGES: list[dict[str, Benchmark]] = [
     {"uniform": one_cluster.uniform},
+    {"commands": commands.commands},
     {"simulator_reads": simulator_reads.simulator_reads},
     {"outscale": outscale.outscale},
     {"terraform": peer.terraform, "recorded": one_cluster.recorded},

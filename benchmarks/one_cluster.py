@@ -38,7 +38,6 @@ async def uniform() -> list[Row]:
         command("delete", "delete", floor.delete_group()),
         command("create in an existing group", "create inside", floor.create()),
         command("delete resource by resource", "delete each", floor.delete_each()),
-        row("uniform, trueup: plan with no changes", "plan", "s", None),
         row("Writes to create the default cluster", "writes", "writes", len(default_resources())),
         row("Reads and polls to create it", "reads", "reads", None),
         row("Overhead per dependency level", "hop", "ms", 60),
@@ -62,7 +61,6 @@ async def _measure_commands(stack: Stack, floor: Floor, name: str) -> dict[str, 
     found["hop"] = mean(_hops(log[log.index(writes[0]) :])) * 1000
     found["overhead"] = (log[-1]["time"] - writes[0]["time"] - floor.create()) * 1000
     found["history"] = await _history_bytes(stack, name) / 1000
-    found["plan"] = await trueup("plan", "-f", file, "--detailed-exitcode")
     found["delete"] = await trueup("delete", name, "--yes")
     await _require_left(stack, subscription, 0)
 

@@ -5,32 +5,11 @@ import errno
 import gc
 import os
 import sys
-from collections.abc import Callable
 from typing import Literal, NoReturn
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from trueup.cli import (
-    access,
-    apply,
-    delete,
-    discover,
-    display,
-    doctor,
-    events,
-    graph,
-    history,
-    init,
-    machines,
-    plan,
-    reconcile,
-    rollout,
-    status,
-    validate,
-)
-from trueup.local import commands as local
 from trueup.model.errors import TrueupError
-from trueup.verify.command import verify
 
 app = App(
     name="trueup",
@@ -49,48 +28,67 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
     shell
         The shell. For bash, put this in ~/.bashrc: `source <(trueup completion bash)`.
     """
+    import_commands()
     print(app.generate_completion(prog_name="trueup", shell=shell))
 
 
-COMMANDS: dict[str, list[Callable[..., object]]] = {
-    "Run": [local.demo, local.dev, local.worker, local.sim, doctor.doctor, verify],
-    "Change": [
-        plan.plan,
-        apply.apply,
-        reconcile.reconcile,
-        reconcile.pause,
-        reconcile.resume,
-        delete.delete,
-        delete.forget,
-        machines.app,
-        rollout.app,
-    ],
-    "Inspect": [
-        status.status,
-        status.list_,
-        discover.discover,
-        events.events,
-        history.history,
-        history.get,
-        status.outputs,
-        status.wait,
-        access.kubeconfig,
-        access.authorities,
-    ],
-    "Offline": [init.init, init.schema, validate.validate, validate.convert, graph.graph, completion],
+COMMANDS = {
+    "Run": {
+        "demo": "trueup.local.commands:demo",
+        "dev": "trueup.local.commands:dev",
+        "worker": "trueup.local.commands:worker",
+        "sim": "trueup.local.commands:sim",
+        "doctor": "trueup.cli.doctor:doctor",
+        "verify": "trueup.verify.command:verify",
+    },
+    "Change": {
+        "plan": "trueup.cli.plan:plan",
+        "apply": "trueup.cli.apply:apply",
+        "reconcile": "trueup.cli.reconcile:reconcile",
+        "pause": "trueup.cli.reconcile:pause",
+        "resume": "trueup.cli.reconcile:resume",
+        "delete": "trueup.cli.delete:delete",
+        "forget": "trueup.cli.delete:forget",
+        "machines": "trueup.cli.machines:app",
+        "rollout": "trueup.cli.rollout:app",
+    },
+    "Inspect": {
+        "status": "trueup.cli.status:status",
+        "list": "trueup.cli.status:list_",
+        "discover": "trueup.cli.discover:discover",
+        "events": "trueup.cli.events:events",
+        "history": "trueup.cli.history:history",
+        "get": "trueup.cli.history:get",
+        "outputs": "trueup.cli.status:outputs",
+        "wait": "trueup.cli.status:wait",
+        "kubeconfig": "trueup.cli.access:kubeconfig",
+        "authorities": "trueup.cli.access:authorities",
+    },
+    "Offline": {
+        "init": "trueup.cli.init:init",
+        "schema": "trueup.cli.init:schema",
+        "validate": "trueup.cli.validate:validate",
+        "convert": "trueup.cli.validate:convert",
+        "graph": "trueup.cli.graph:graph",
+        "completion": f"{__name__}:completion",
+    },
 }
+"""Each command's import path, by group. Most of a command's time goes on imports, so it imports only its own module."""
 for title, commands in COMMANDS.items():
     group = Group.create_ordered(title)
-    for position, command in enumerate(commands):
-        if isinstance(command, App):
-            command.group, command.sort_key = group, position
-            app.command(command)
-        else:
-            app.command(command, group=group, sort_key=position)
+    for position, (name, path) in enumerate(commands.items()):
+        app.command(path, name=name, group=group, sort_key=position)
+
+
+def import_commands() -> None:
+    """Import every command, for what describes them all: the first page of help, completion and the reference."""
+    app.resolved_commands()
 
 
 def _fail(message: object) -> NoReturn:
     """Print an error and exit with 1. A usage error does so too, since 2 means that a plan has changes."""
+    from trueup.cli import display
+
     display.err.print(display.error(message))
     sys.exit(1)
 
@@ -101,9 +99,12 @@ def _discard_output() -> None:
 
 
 def main() -> None:
-    gc.set_threshold(10_000)  # A command's time goes mostly on imports, which leave no garbage to collect.
+    # Imports make over 100,000 objects and leave no garbage, so a collection during them is wasted. So is one at exit.
+    gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     try:
+        if len(sys.argv) < 2 or sys.argv[1].startswith("-"):
+            import_commands()
         code = app(exit_on_error=False, print_error=False)
         sys.stdout.flush()  # Flushing here lets the handlers below see a failure to write.
         sys.exit(code)
@@ -113,9 +114,8 @@ def main() -> None:
     except TrueupError as error:
         _fail(error)
     except KeyboardInterrupt:
-        display.err.print(
-            "\nDetached. Any work that had begun goes on; see `trueup status NAME` or `trueup wait NAME`."
-        )
+        detached = "Detached. Any work that had begun goes on; see `trueup status NAME` or `trueup wait NAME`."
+        print(f"\n{detached}", file=sys.stderr)
         sys.exit(130)
     except BrokenPipeError:
         _discard_output()

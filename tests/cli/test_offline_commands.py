@@ -1,9 +1,7 @@
 """init, schema, validate, convert and graph, for every cloud."""
 
 import json
-import os
 import re
-import sys
 from dataclasses import dataclass
 from itertools import combinations
 from xml.etree import ElementTree
@@ -14,7 +12,7 @@ from ruamel.yaml import YAML
 
 from tests.manifest.files import HEAD, SUBSCRIPTION, graph_of, network_id, reading, resources
 from tests.manifest.test_as_people_save_them import CLEAN
-from tests.rig.stack import ROOT, run
+from tests.rig.stack import ROOT
 from trueup.__main__ import app
 from trueup.cli.diagram import Diagram
 from trueup.cli.diagram_formats import to_html, to_mermaid, to_svg
@@ -247,15 +245,3 @@ def test_the_page_loads_nothing_else(command):
 
     assert re.findall(r"https?://[^\"]*|src=|href=|@import", page) == ["http://www.w3.org/2000/svg"]
     assert len(graph_of(reading(CLEAN).manifest).resources) == len(re.findall('class="(node|cluster) ', page))
-
-
-@pytest.mark.parametrize("arguments", [["--help"], ["validate", "-f", "examples/minimal.yaml"], ["schema"]], ids=str)
-async def test_no_sdk_is_imported(arguments):
-    environment = {"PATH": os.environ["PATH"]}
-
-    done = await run(sys.executable, "-X", "importtime", "-m", "trueup", *arguments, env=environment, cwd=ROOT)
-
-    imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.err.splitlines()}
-    assert done.code == 0
-    assert "cyclopts" in imported
-    assert imported.isdisjoint({"temporalio", "azure", "osc_sdk_python", "aiohttp", "lightkube", "httpx", "wasmtime"})

@@ -5,36 +5,40 @@ live in, which several kinds of manifest can share. A `Driver` reads and writes 
 connection by default, or another one for a resource that is not the cloud's, such as an object in Kubernetes.
 """
 
+from __future__ import annotations
+
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence, Set
 from contextlib import AbstractAsyncContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, runtime_checkable
 
-from trueup.clouds.accounts import Accounts
-from trueup.kubernetes.schema import Kubernetes
-from trueup.manifest.cluster_api import Importer
-from trueup.manifest.schema import Manifest
-from trueup.model.base import Json
-from trueup.model.doctor import Finding
-from trueup.model.errors import Problem
-from trueup.model.fields import Fields
-from trueup.model.machine_snapshot import MachineKinds
-from trueup.model.resource import (
-    ClusterIdentity,
-    ContainedResource,
-    Graph,
-    Handle,
-    Observed,
-    OwnerTags,
-    Record,
-    Resource,
-    Traits,
-    UnconfirmedCreate,
-)
-from trueup.plan.demand import Demand, Shortfalls
+if TYPE_CHECKING:
+    # Every command imports this module, and one that reads no manifest must not wait for the schemas and the planner.
+    from trueup.clouds.accounts import Accounts
+    from trueup.kubernetes.schema import Kubernetes
+    from trueup.manifest.cluster_api import Importer
+    from trueup.manifest.schema import Manifest
+    from trueup.model.base import Json
+    from trueup.model.doctor import Finding
+    from trueup.model.errors import Problem
+    from trueup.model.fields import Fields
+    from trueup.model.machine_snapshot import MachineKinds
+    from trueup.model.resource import (
+        ClusterIdentity,
+        ContainedResource,
+        Graph,
+        Handle,
+        Observed,
+        OwnerTags,
+        Record,
+        Resource,
+        Traits,
+        UnconfirmedCreate,
+    )
+    from trueup.plan.demand import Demand, Shortfalls
 
-M = TypeVar("M", bound=Manifest)
+M = TypeVar("M", bound="Manifest")
 Settings = Mapping[str, str]
 """Environment variables."""
 Confirm = Callable[[], Awaitable[None]]

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from trueup.manifest.descriptions import description_of
 from trueup.manifest.schema import Manifest
 from trueup.model.base import Json
 
@@ -20,6 +21,14 @@ class _Generator(GenerateJsonSchema):
         """Give bounds their JSON Schema names. Pydantic leaves one that follows a validator as `ge` or `le`."""
         names = {"ge": "minimum", "le": "maximum"}
         return {names.get(key, key): value for key, value in super().generate_inner(schema).items()}
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        """Describe each field by its docstring."""
+        found, section = super().model_schema(schema), schema["cls"]
+        for name, field in section.model_fields.items():
+            if description := description_of(section, name):
+                found["properties"][field.alias]["description"] = description
+        return found
 
     def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])

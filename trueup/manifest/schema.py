@@ -137,13 +137,7 @@ OR_FALSE = ShortForm(_expand_boolean, json_type="boolean")
 class Section(BaseModel):
     """A mapping in a manifest. An unknown key is an error. A key with no value counts as absent, unless `NOT_BLANK`."""
 
-    model_config = ConfigDict(
-        alias_generator=to_camel,
-        extra="forbid",
-        serialize_by_alias=True,
-        use_attribute_docstrings=True,
-        defer_build=True,
-    )
+    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", serialize_by_alias=True, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod

@@ -12,6 +12,7 @@ from trueup.clouds.azure.api.environments import environment
 from trueup.clouds.azure.manifest.graph import graph, with_defaults
 from trueup.clouds.azure.manifest.schema import AzureCluster
 from trueup.clouds.loader import parse
+from trueup.manifest.descriptions import description_of
 from trueup.manifest.reader import read_documents
 from trueup.model.errors import CloudError, InvalidManifest
 
@@ -205,7 +206,7 @@ def test_an_unknown_cloud_or_another_clouds_endpoint_is_an_error(name):
 def undescribed(annotation):
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         for name, field in annotation.model_fields.items():
-            yield from [] if field.description else [f"{annotation.__name__}.{name}"]
+            yield from [] if description_of(annotation, name) else [f"{annotation.__name__}.{name}"]
             yield from undescribed(field.annotation)
     for inner in get_args(annotation):
         yield from undescribed(inner)
