@@ -9,12 +9,10 @@ from trueup.clouds.azure.aks.network import preflight_way_out
 from trueup.clouds.azure.aks.node_pool import NODE_POOL, pools_in
 from trueup.clouds.azure.aks.schema import AksCluster
 from trueup.clouds.azure.aks.versions import CLUSTER_VERSION, POOL_VERSION, skew_refusals
-from trueup.clouds.azure.resources.nat_gateway import preflight_nat_gateways
-from trueup.clouds.azure.resources.peering import preflight_peerings
+from trueup.clouds.azure.resources.network_preflight import preflight_network
 from trueup.clouds.azure.resources.preflight import PreflightInput
-from trueup.clouds.azure.resources.security_group import preflight_security_groups
-from trueup.clouds.azure.resources.subnet import SUBNET, preflight_subnets
-from trueup.clouds.azure.resources.vnet import VNET, preflight_regions, preflight_vnet
+from trueup.clouds.azure.resources.subnet import SUBNET
+from trueup.clouds.azure.resources.vnet import VNET, preflight_regions
 from trueup.clouds.protocol import Proposal
 from trueup.model.resource import ClusterIdentity, Observed, Record, Resource
 
@@ -35,11 +33,7 @@ def preflight(
         yield from skew_refusals(version, CLUSTER_VERSION.get(live.body), pools)
     if not vnets:
         return
-    yield from preflight_security_groups(state)
-    yield from preflight_nat_gateways(state)
-    yield from preflight_subnets(state)
-    yield from preflight_peerings(state, vnets[0])
-    yield from preflight_vnet(state, vnets[0])
+    yield from preflight_network(state, vnets[0])
     used = {key for pool in state.of_kind(NODE_POOL) for key in pool.needs}
     subnets = [subnet for subnet in state.of_kind(SUBNET) if subnet.key in used]
     yield from preflight_way_out(state, cluster, subnets)

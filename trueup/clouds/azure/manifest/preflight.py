@@ -5,12 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from trueup.clouds.azure.manifest.kubernetes_checks import preflight_endpoint, preflight_ranges
 from trueup.clouds.azure.manifest.schema import AzureCluster
 from trueup.clouds.azure.resources.load_balancer import preflight_load_balancers
-from trueup.clouds.azure.resources.nat_gateway import preflight_nat_gateways
-from trueup.clouds.azure.resources.peering import preflight_peerings
+from trueup.clouds.azure.resources.network_preflight import preflight_network
 from trueup.clouds.azure.resources.preflight import PreflightInput
-from trueup.clouds.azure.resources.security_group import preflight_security_groups
-from trueup.clouds.azure.resources.subnet import preflight_subnets
-from trueup.clouds.azure.resources.vnet import VNET, preflight_regions, preflight_vnet
+from trueup.clouds.azure.resources.vnet import VNET, preflight_regions
 from trueup.clouds.protocol import Proposal
 from trueup.model.resource import ClusterIdentity, Observed, Record, Resource
 
@@ -25,12 +22,8 @@ def preflight(
     state = PreflightInput(resources, observed, records)
     vnet = state.of_kind(VNET)[0]  # The cluster's own VNet is added to the graph before any other.
     yield from preflight_regions(state, vnet, owner.scope["location"])
-    yield from preflight_security_groups(state)
-    yield from preflight_nat_gateways(state)
-    yield from preflight_subnets(state)
+    yield from preflight_network(state, vnet)
     yield from preflight_load_balancers(state)
-    yield from preflight_peerings(state, vnet)
-    yield from preflight_vnet(state, vnet)
     if kubernetes := proposal.manifest.spec.kubernetes:
         yield from preflight_ranges(state, kubernetes)
     if owner.kubernetes and owner.kubernetes.endpoint:
