@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from contextlib import asynccontextmanager
 
 from tests.rig.tenant import own_tenant
 
@@ -37,7 +38,8 @@ def _sort_key(item):
 class AzureAdapter:
     """The `story.CloudAdapter` for Azure."""
 
-    tenant = staticmethod(own_tenant)
+    kind = "AzureCluster"
+    """The kind of the story's manifests."""
 
     def __init__(self):
         self.faults = {
@@ -48,6 +50,13 @@ class AzureAdapter:
             "refused-for-good": {"when": "before", "status": 403, "code": "RequestDisallowedByPolicy"},
             "operation-fails-for-good": {"when": "operation", "code": "InvalidRequestFormat", "times": 1},
         }
+
+    @asynccontextmanager
+    async def tenant(self, stack):
+        async with own_tenant(stack) as tenant:
+            manifest = tenant.manifest
+            tenant.manifest = lambda name=None, **spec: manifest(name, **spec) | {"kind": self.kind}
+            yield tenant
 
     def scope(self, tenant):
         return tenant.subscription

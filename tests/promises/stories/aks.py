@@ -2,13 +2,11 @@
 
 import json
 import re
-from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from tests.promises.azure import AzureAdapter
 from tests.promises.story import Policy, Story, applying, deleting
 from tests.rig.aks import Aks
-from tests.rig.tenant import own_tenant
 
 _CHOSEN_NAME = r"(roleAssignments|federatedIdentityCredentials)/[^/\"]+"
 """These are named by a digest that differs from tenant to tenant. The story has one of each at any scope."""
@@ -22,13 +20,7 @@ def _without(value, names):
 
 
 class _Adapter(AzureAdapter):
-    @staticmethod
-    @asynccontextmanager
-    async def tenant(stack):
-        async with own_tenant(stack) as tenant:
-            manifest = tenant.manifest
-            tenant.manifest = lambda **spec: manifest(**spec) | {"kind": "AksCluster"}
-            yield tenant
+    kind = "AksCluster"
 
     def target(self, tenant, call):
         return re.sub(_CHOSEN_NAME, r"\1/CHOSEN", super().target(tenant, call))

@@ -5,12 +5,11 @@ Its kind of manifest exists only in the tests' own worker, so it is not among th
 
 import json
 import re
-from contextlib import asynccontextmanager
 
 from tests.promises.azure import AzureAdapter, exceed_quota_at
 from tests.promises.story import Story, applying, deleting, repairing, rolling_back
 from tests.rig.cloud_provider import kubernetes_spec
-from tests.rig.tenant import IDENTITIES, ROLE_ASSIGNMENTS, own_tenant
+from tests.rig.tenant import IDENTITIES, ROLE_ASSIGNMENTS
 from trueup.clouds.azure.resources.role_assignment import ASSIGNED_ROLES, assignment_name
 
 _IDENTITY_NAMES = ("first", "second")
@@ -30,13 +29,7 @@ def _labels(tenant):
 
 
 class _Adapter(AzureAdapter):
-    @staticmethod
-    @asynccontextmanager
-    async def tenant(stack):
-        async with own_tenant(stack) as tenant:
-            manifest = tenant.manifest
-            tenant.manifest = lambda **spec: manifest(**spec) | {"kind": "NetworkOnly"}
-            yield tenant
+    kind = "NetworkOnly"
 
     def target(self, tenant, call):
         parent, _, name = super().target(tenant, call).rpartition("/")
