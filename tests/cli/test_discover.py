@@ -3,12 +3,14 @@
 import json
 
 import pytest
+from temporalio.client import WorkflowFailureError
 
 from tests.rig.operations import with_own_queue
 from tests.rig.stack import PATIENCE, trueup
 from tests.rig.tenant import own_tenant
 from trueup import worker
 from trueup.cli.doctor_checks import run_checks
+from trueup.model import contracts
 from trueup.starter import Refused
 
 
@@ -95,3 +97,12 @@ async def test_the_command_searches_what_the_worker_may_use_and_says_what_it_cou
         assert (as_text.code, tenant.name in as_text.out, "--adopt" in as_text.out) == (0, True, True)
         assert "TRUEUP_AZURE_SUBSCRIPTIONS" in outside.problems[0]
         assert await forbidden.requests() == []
+
+
+async def test_bad_raw_input_is_refused_with_an_example_that_names_a_known_cloud(stack, tenant):
+    with pytest.raises(WorkflowFailureError) as failure:
+        await stack.temporal.execute_workflow(
+            contracts.DISCOVER_CLUSTERS, {"accounts": 7}, id=f"discover/{tenant.name}", task_queue=contracts.TASK_QUEUE
+        )
+
+    assert 'the input must be such as {"cloud": "azure", "accounts": []}' in failure.value.cause.message

@@ -1,6 +1,7 @@
 """Finds the clusters whose owner tags are in the cloud, and that no workflow manages. It writes nothing."""
 
 import asyncio
+import json
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -55,7 +56,8 @@ class DiscoveryActivities:
                 try:
                     asked = DiscoverInput.model_validate(value or {})
                 except ValidationError:
-                    raise Refused('the input must be such as {"cloud": "azure", "accounts": []}') from None
+                    example = json.dumps({"cloud": providers()[0].name, "accounts": []})
+                    raise Refused(f"the input must be such as {example}") from None
                 if asked.accounts and not asked.cloud:
                     raise Refused("say which cloud these accounts are in")
                 return await _Search(self.clouds, self.cluster_client).run(asked)
