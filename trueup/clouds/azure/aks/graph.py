@@ -8,7 +8,9 @@ from trueup.clouds.azure.aks.entra import entra_fields
 from trueup.clouds.azure.aks.identity import SYSTEM_ASSIGNED, add_network_roles, attach_registries
 from trueup.clouds.azure.aks.managed_cluster import MANAGED_CLUSTER, MANAGED_VNET, add_managed_cluster
 from trueup.clouds.azure.aks.network import add_way_out, admit_services
-from trueup.clouds.azure.aks.node_pool import NODE_POOL, NodePool, add_node_pool, pool_fields
+from trueup.clouds.azure.aks.node_pool import NODE_POOL
+from trueup.clouds.azure.aks.node_pool_graph import add_node_pool, pool_fields
+from trueup.clouds.azure.aks.node_pool_schema import NodePool
 from trueup.clouds.azure.aks.schema import AksCluster, AksSpec
 from trueup.clouds.azure.aks.upgrades import add_maintenance_windows
 from trueup.clouds.azure.aks.workload_identity import add_workload_identity

@@ -9,7 +9,8 @@ from collections.abc import Collection, Mapping
 from itertools import count
 
 from trueup.clouds.azure.aks.graph import graph
-from trueup.clouds.azure.aks.node_pool import MAX_NAME_LENGTH, NODE_POOL, NodePool, pools_in
+from trueup.clouds.azure.aks.node_pool import MAX_NAME_LENGTH, NODE_POOL, pools_in
+from trueup.clouds.azure.aks.node_pool_schema import NodePool
 from trueup.clouds.azure.aks.schema import AksCluster
 from trueup.clouds.azure.resources.lenses import At
 from trueup.model.base import Json

@@ -9,7 +9,7 @@ from trueup.clouds.azure.aks.entra import Entra
 from trueup.clouds.azure.aks.identity import ControlPlaneIdentity, RegistryId
 from trueup.clouds.azure.aks.managed_cluster import ManagedCluster
 from trueup.clouds.azure.aks.network import AksOutbound, PodNetwork, network_spec
-from trueup.clouds.azure.aks.node_pool import NodePool, default_pool
+from trueup.clouds.azure.aks.node_pool_schema import NodePool, default_pool
 from trueup.clouds.azure.aks.overrides import Overrides
 from trueup.clouds.azure.aks.ranges import RangeOptions
 from trueup.clouds.azure.aks.upgrades import Upgrades

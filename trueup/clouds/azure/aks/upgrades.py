@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from trueup.clouds.azure.aks.kind import AKS_API, MANAGED_CLUSTER_TYPE
-from trueup.clouds.azure.aks.node_pool import NodePool
+from trueup.clouds.azure.aks.node_pool_schema import NodePool
 from trueup.clouds.azure.resources.builder import Builder
 from trueup.clouds.azure.resources.ids import ArmId
 from trueup.clouds.azure.resources.kind import Kind

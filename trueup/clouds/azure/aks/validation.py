@@ -6,7 +6,7 @@ from trueup.clouds.azure.aks import ranges
 from trueup.clouds.azure.aks.kind import TAG_PREFIX
 from trueup.clouds.azure.aks.managed_cluster import MANAGED_CLUSTER
 from trueup.clouds.azure.aks.network import validate_way_out
-from trueup.clouds.azure.aks.node_pool import validate_node_pools
+from trueup.clouds.azure.aks.node_pool_schema import validate_node_pools
 from trueup.clouds.azure.aks.overrides import validate_overrides
 from trueup.clouds.azure.aks.schema import AksCluster, AksSpec
 from trueup.clouds.azure.aks.upgrades import validate_upgrades
