@@ -15,6 +15,7 @@ from temporalio.worker import Worker, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from trueup.activities.access import AccessActivities
+from trueup.activities.admission import Admission
 from trueup.activities.allow_list import AllowList
 from trueup.activities.discovery import DiscoveryActivities
 from trueup.activities.doctor import DoctorActivities
@@ -47,6 +48,8 @@ from trueup.workflows.doctor import CheckWorker
 
 _CACHED_CLUSTERS = 5000
 """How many clusters a worker keeps in memory. A cache smaller than the fleet costs four times the CPU."""
+_ACTIVITY_SLOTS = 2000
+"""How many activities a worker runs at once. Nearly all of them are only waiting for the cloud."""
 
 log = logging.getLogger("trueup.worker")
 
@@ -127,12 +130,17 @@ async def running(settings: Settings, runner: WorkflowRunner | None = None) -> A
                 doctor.examine_clouds,
                 DiscoveryActivities(clouds, cluster_client).find_unmanaged,
             ],
-            interceptors=[Instrumentation(), StateCache(cluster_client, _CACHED_CLUSTERS), AllowList(settings)],
+            interceptors=[
+                Instrumentation(),
+                StateCache(cluster_client, _CACHED_CLUSTERS),
+                AllowList(settings),
+                Admission(_ACTIVITY_SLOTS),
+            ],
             workflow_runner=runner or sandbox(),
             patch_activation_callback=lambda new: webhook.is_set or not new.patch_id.startswith(patches.WEBHOOK_FROM),
             max_cached_workflows=_CACHED_CLUSTERS,
             max_concurrent_workflow_tasks=32,  # They share the GIL, and one that waits 2 s for it counts as deadlocked.
-            max_concurrent_activities=2000,  # Nearly all of them are only waiting for the cloud.
+            max_concurrent_activities=_ACTIVITY_SLOTS,
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
             max_heartbeat_throttle_interval=timedelta(seconds=1),  # A cancellation arrives in a heartbeat's answer.
         )

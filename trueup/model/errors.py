@@ -6,6 +6,8 @@ from enum import StrEnum
 from typing import Self
 
 FieldPath = tuple[str | int, ...]
+RATE_LIMIT = "RateLimit"
+"""The reason of work that only waits for its turn."""
 
 
 def _on_one_line(text: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from trueup.model.base import digest_of
+from trueup.model.errors import RATE_LIMIT
 from trueup.model.machine import LAUNCHING, TERMINATING, MachineStage, pool_resource_id
 from trueup.model.pool import DRIFTED, KUBERNETES_OUTDATED, PoolSpec
 from trueup.model.state import ManagedState
@@ -36,9 +37,12 @@ def baseline_of(status: Status, managed: ManagedState) -> Baseline:
 
 
 def new_problems(baseline: Baseline, status: Status) -> list[Condition]:
-    """Return the conditions that degrade the cluster, apart from those that it had before the change."""
-    known = set(baseline.conditions)
-    return [each for each in status.conditions if each.degrades and (each.reason, each.resource) not in known]
+    """Return the conditions that degrade the cluster, apart from those that it had before the change.
+
+    A check that waits for its turn says nothing about the change.
+    """
+    known, problems = set(baseline.conditions), (each for each in status.conditions if each.reason != RATE_LIMIT)
+    return [each for each in problems if each.degrades and (each.reason, each.resource) not in known]
 
 
 def waits_of(status: Status) -> list[Condition]:

@@ -6,10 +6,10 @@ from typing import Self
 
 from trueup.clouds.azure.api.arm import ArmClient, Response
 from trueup.clouds.azure.api.errors import is_throttling
-from trueup.clouds.azure.api.rate_limiter import Deferred
 from trueup.clouds.azure.manifest.kinds import BY_TYPE
 from trueup.clouds.azure.resources.ids import ArmId
 from trueup.clouds.azure.resources.kind import NETWORK_API
+from trueup.clouds.fair_share import Deferred
 from trueup.model.base import Json
 from trueup.model.errors import CloudError, Severity
 from trueup.verify import bodies

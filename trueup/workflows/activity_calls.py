@@ -14,10 +14,10 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 
-from trueup.model.errors import Severity
+from trueup.model.errors import RATE_LIMIT, Severity
 from trueup.model.failure import Failure
 from trueup.model.status import Condition
-from trueup.workflows import request_wording
+from trueup.workflows import patches, request_wording
 
 T = TypeVar("T")
 
@@ -68,6 +68,11 @@ def failure_of(error: ActivityError) -> ActivityFailure:
         reason_of(cause),
         cause.next_retry_delay.total_seconds() if cause.next_retry_delay else 0,
     )
+
+
+def waits_for_its_turn(blocker: Condition | None) -> bool:
+    """Return whether work was only deferred, which is no reason to fail the request that it is for."""
+    return bool(blocker and blocker.reason == RATE_LIMIT and workflow.patched(patches.REQUESTS_OUTLAST_RATE_LIMIT))
 
 
 async def result_or_failure(call: workflow.ActivityHandle[T]) -> T | ActivityFailure:

@@ -12,6 +12,7 @@ from trueup.activities.failures import as_application_errors
 from trueup.activities.heartbeat import heartbeating
 from trueup.activities.pool.snapshot import kubernetes, take_snapshot
 from trueup.clouds.connections import Connections
+from trueup.clouds.fair_share import Deferred
 from trueup.clouds.protocol import IDLE
 from trueup.clouds.registry import manifest_kind
 from trueup.model import machine
@@ -98,6 +99,8 @@ class PoolActivities:
             try:
                 async with kubernetes(self.clouds.settings, node.access) as api:
                     return await api.drain(node.node or node.name, node.since, node.deadline, heartbeat.confirm)
+            except Deferred as error:
+                return DrainResult(state="blocked", message=str(error))  # Kubernetes has not been asked yet.
             except CloudError as error:
                 overdue = node.deadline is not None and datetime.now(UTC) > node.deadline
                 return DrainResult(state="done" if overdue else "blocked", message=str(error))

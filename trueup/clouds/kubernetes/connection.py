@@ -12,6 +12,7 @@ from httpx2 import AsyncHTTPTransport, HTTPError, InvalidURL
 from lightkube import ApiError, AsyncClient, KubeConfig
 from lightkube.config.models import Cluster, User
 
+from trueup.clouds.fair_share import claim_slot
 from trueup.clouds.kubernetes import kubeconfig
 from trueup.clouds.kubernetes.authorities import open_authorities
 from trueup.clouds.protocol import Settings
@@ -37,6 +38,8 @@ class HostedAccess:
 async def connected(settings: Settings, source: Secret | KubernetesAccess | HostedAccess) -> AsyncIterator[AsyncClient]:
     """Yield a client without making a call. An error is reported only by its kind, as its text may hold a secret."""
     is_users = isinstance(source, Secret)
+    where = f"that {source} names" if isinstance(source, Secret) else f"at {source.endpoint}"
+    claim_slot(f"the Kubernetes API {where}")
     if isinstance(source, HostedAccess):
         proxy = settings.get(PROXY_SETTING) or None
         client = AsyncClient(source.config, field_manager=FIELD_MANAGER, trust_env=False, proxy=proxy)
@@ -52,7 +55,6 @@ async def connected(settings: Settings, source: Secret | KubernetesAccess | Host
         raise CloudError(Severity.BLOCKED, "KubernetesRefused", f"{message}.{remedy}") from None
     except (HTTPError, OSError, ValueError) as error:
         why = "its certificate is not trusted" if "CERTIFICATE_VERIFY" in str(error) else type(error).__name__
-        where = f"that {source} names" if isinstance(source, Secret) else f"at {source.endpoint}"
         message = f"no answer from the Kubernetes API {where} ({why})"
         raise CloudError(Severity.BLOCKED, "KubernetesUnreachable", message) from None
 

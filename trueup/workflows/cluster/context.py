@@ -136,7 +136,8 @@ class ReconcileContext:
     async def back_off(self, reconcile_ids: list[str]) -> None:
         """Wait after a pass that could not finish, and fail the reconcile requests that the pass stood in for."""
         blocker = next((condition for condition in self.state.conditions if condition.degrades), None)
-        self.fail_reconciles(reconcile_ids, blocker)
+        if not (reconcile_ids and activity_calls.waits_for_its_turn(blocker)):
+            self.fail_reconciles(reconcile_ids, blocker)
         self.transitions.count_blocked_attempt()
         seconds = min(_FIRST_BACK_OFF * 2 ** min(self.state.blocked_attempts - 1, 8), self.policy.interval)
         await self.sleep(max(seconds, self.retry_after), f"wait for {blocker.reason if blocker else 'the cloud'}"[:100])

@@ -13,7 +13,7 @@ from trueup.model.machine import PoolCommand, PoolLink, PoolReport, PoolState, p
 from trueup.model.pool import PoolSpec
 from trueup.model.state import FORMAT, ClusterState
 from trueup.model.version import newest
-from trueup.workflows import patches
+from trueup.workflows import activity_calls, patches
 from trueup.workflows.cluster.request_queue import RequestQueue
 from trueup.workflows.cluster.transitions import Transitions
 from trueup.workflows.limits import POOL_LIMITS, history_is_full
@@ -133,6 +133,8 @@ class PoolLinks:
         self._end_unless_awaited([request_id])
 
     def _finish_command(self, link: PoolLink, report: PoolReport) -> None:
+        if link.request_ids and not report.complete and activity_calls.waits_for_its_turn(report.blocker):
+            return
         request_ids, link.request_ids = link.request_ids, []
         if (report.failure or not report.complete) and not link.command.paused:
             self.requests.end_all(request_ids, "failed", report.blocker.message, report.blocker.reason)

@@ -62,7 +62,10 @@ async def _check_for_drift(context: ReconcileContext, purpose: str) -> None:
         return
     if not isinstance(plan, Plan):
         context.transitions.set_conditions([plan.condition])
-        requests.end_all(reconcile_ids, "failed", plan.condition.message, plan.reason)
+        if reconcile_ids and activity_calls.waits_for_its_turn(plan.condition):
+            await context.back_off(reconcile_ids)
+        else:
+            requests.end_all(reconcile_ids, "failed", plan.condition.message, plan.reason)
         return
     inventory, resumed = context.state.managed.inventory, {step.key for step in context.suspended_steps()}
     executor = await context.execute(plan, may_suspend=True)
@@ -76,6 +79,8 @@ async def _check_for_drift(context: ReconcileContext, purpose: str) -> None:
             requests.add_event("Repaired", f"{inventory[step.key].label}: {what}")
     if executor.complete:
         context.pools.reconcile(reconcile_ids)
+    elif reconcile_ids and activity_calls.waits_for_its_turn(next(iter(executor.conditions), None)):
+        await context.back_off(reconcile_ids)
     elif executor.conditions or not executor.suspended:
         context.fail_reconciles(reconcile_ids, next(iter(executor.conditions), None))
 

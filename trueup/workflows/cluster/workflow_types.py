@@ -78,7 +78,13 @@ class PlanCluster:
             refuse_unused_fields("plan", request)
         except Refused as error:
             raise request_wording.failure(str(error), "Refused", error.reason) from None
-        call = activity_calls.start(contracts.PREVIEW_PLAN, value, Preview, "plan")
+        while True:
+            call = activity_calls.start(contracts.PREVIEW_PLAN, value, Preview, "plan")
+            outcome = await activity_calls.result_or_failure(call)
+            if isinstance(outcome, Preview) or not activity_calls.waits_for_its_turn(outcome.condition):
+                break
+            workflow.set_current_details(outcome.condition.message)
+            await workflow.sleep(outcome.retry_after, summary=f"wait for {outcome.reason}")
         preview = await activity_calls.result_or_fail_workflow(call, keep_flags=is_for_client)
         preview.warnings += self._ignored
         return preview.to_json() if is_for_client else request_wording.to_json(preview)

@@ -8,7 +8,7 @@ import pytest
 from tests.rig.stack import until
 from tests.rig.tenant import own_tenant
 from trueup.clouds.azure.api.arm import ArmClient
-from trueup.clouds.azure.api.rate_limiter import Deferred
+from trueup.clouds.fair_share import Deferred, FairShare
 from trueup.clouds.protocol import IDLE
 
 NETWORK_API, GROUP_API = "2025-03-01", "2025-04-01"
@@ -49,6 +49,26 @@ async def test_what_someone_waits_for_goes_ahead_of_idle_checks(arm, tenant):
     await asyncio.gather(*idle, return_exceptions=True)
     # The cancelled reads must have released their permits.
     await asyncio.gather(*(read_group(arm, tenant, "later") for _ in range(33)))
+
+
+async def test_behind_a_long_queue_of_reads_new_work_is_deferred_and_what_has_begun_goes_on(arm, tenant):
+    share, table = FairShare(2000), tenant.id("routeTables", "table")
+    with share.slot("begun", may_defer=True):
+        await read_group(arm, tenant, "first")
+        await tenant.fault("GET", when="hold")
+        queued = [asyncio.create_task(read_group(arm, tenant, "queued")) for _ in range(800)]
+        await tenant.held()
+
+    with share.slot("plan", may_defer=True), pytest.raises(Deferred, match="25 reads a second"):
+        await read_group(arm, tenant, "new")
+    with share.slot("step", may_defer=True), pytest.raises(Deferred, match="25 reads a second"):
+        async with arm.rate_limiter.write_slot("PUT", table, retry=True):
+            pass
+
+    assert not any(task.done() for task in queued)
+    for task in queued:
+        task.cancel()
+    await asyncio.gather(*queued, return_exceptions=True)
 
 
 async def test_steps_that_keep_their_write_slot_and_do_not_write_hold_up_no_other(arm, tenant):

@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from tests.rig.outscale import action
+from trueup.clouds.fair_share import Deferred, FairShare
 from trueup.clouds.outscale.api import write_slots
 from trueup.clouds.outscale.api.cloud import Outscale
 from trueup.model.resource import ClusterIdentity, Record, ResourceState
@@ -65,3 +66,18 @@ async def test_steps_that_wait_for_a_busy_resource_lose_their_slots_to_the_next(
         await tag_in_a_slot(cloud, owner, record)
 
     assert await account.written() == ["CreateTags"]
+
+
+async def test_an_activity_is_deferred_when_many_calls_are_waiting_for_its_region(account, cloud, monkeypatch):
+    monkeypatch.setattr(write_slots, "_MAX_WAITING", 5)
+    share = FairShare(2000)
+
+    async def check(number):
+        with share.slot(f"cluster/{number}", may_defer=True):
+            return await cloud.observe(owner_of(account), [record_of("net", "vpc-00000001")])
+
+    results = await asyncio.gather(*map(check, range(20)), return_exceptions=True)
+
+    deferred = [each for each in results if isinstance(each, Deferred)]
+    assert len(deferred) == 20 - 5 - write_slots._MAX_OTHER_READS
+    assert f"5 calls are waiting for Outscale's region {account.region}" in str(deferred[0])

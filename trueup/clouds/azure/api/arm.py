@@ -22,7 +22,8 @@ from azure.mgmt.resource.resources.aio import ResourceManagementClient
 from trueup.clouds.azure.api.credentials import Credential
 from trueup.clouds.azure.api.environments import environment
 from trueup.clouds.azure.api.errors import classify, is_throttling
-from trueup.clouds.azure.api.rate_limiter import Deferred, RateLimiter, is_network_call
+from trueup.clouds.azure.api.rate_limiter import RateLimiter, is_network_call
+from trueup.clouds.fair_share import Deferred
 from trueup.clouds.protocol import Settings
 from trueup.clouds.session import open_session
 from trueup.model.base import Json

@@ -14,8 +14,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import IntEnum
 
+from trueup.clouds.fair_share import Deferred, claim_slot
 from trueup.clouds.protocol import IDLE
-from trueup.model.errors import CloudError, Severity
+from trueup.model.errors import RATE_LIMIT, CloudError, Severity
 
 _LIMITS = {"reads": (250, 25), "writes": (200, 10), "deletes": (200, 10)}
 """The capacity of each of ARM's buckets, and the tokens that it gains each second."""
@@ -26,6 +27,10 @@ _MAX_IN_FLIGHT = 32
 """This is less than a bucket's reserve, so a second worker's burst fits before that worker has heard what remains."""
 _MAX_WAIT = 10.0
 """The seconds that a request may wait here. Temporal takes over a longer wait, where it holds no activity slot."""
+_MAX_WAIT_OF_STARTED_WORK = 20.0
+"""The same for a write that is being retried, and for a step's reads. These so go ahead of work that has not begun."""
+_MAX_IDLE_WAIT = 60.0
+"""The same for an idle check. Nobody waits for one, and after a restart a whole fleet's are due at once."""
 _MAX_WAIT_BEFORE_WRITE = 1.0
 """A write waits out a backoff of this many seconds, since deferring it would cost a new read and a retry."""
 _WRITE_SLOT_LIFETIME = 5.0
@@ -39,16 +44,16 @@ def is_network_call(url: str) -> bool:
     return url.partition("?")[0].lower().rpartition("/providers/")[2].startswith(_NETWORK + "/")
 
 
+def _subscription_in(url: str) -> str:
+    return found[1] if (found := _SUBSCRIPTION.search(url.partition("?")[0].lower())) else ""
+
+
 class _Priority(IntEnum):
     """The order in which waiting requests are served."""
 
     READ_BEFORE_WRITE = 0
     NORMAL = 1
     IDLE = 2
-
-
-class Deferred(CloudError):
-    """A request that the rate limiter did not send. `retry_after` says when to try it again."""
 
 
 @dataclass
@@ -105,11 +110,16 @@ class _Bucket:
             raise self._deferred(_Priority.NORMAL, provider, *backoff)
         return self._issue_permit(provider)
 
-    def defer_if_queue_is_long(self, provider: str) -> None:
-        waiting = sum(map(len, self._queues.values()))
-        if (seconds := (waiting - self._spare_tokens(_Priority.NORMAL)) / self._refill_rate) > _MAX_WAIT:
-            why = f"Azure allows a subscription {self._refill_rate} {self._name} a second, so this waits for its turn"
-            cause = CloudError(Severity.TRANSIENT, "RateLimit", why)
+    def overload(self, priority: _Priority, max_wait: float) -> str | None:
+        """Return why a request of this priority should not join the queue, if it would wait too long there."""
+        if self._expected_wait(priority) <= max_wait:
+            return None
+        return f"Azure allows a subscription {self._refill_rate} {self._name} a second"
+
+    def defer_if_queue_is_long(self, provider: str, max_wait: float) -> None:
+        if overload := self.overload(_Priority.NORMAL, max_wait):
+            cause = CloudError(Severity.TRANSIENT, RATE_LIMIT, f"{overload}, so this waits for its turn")
+            seconds = self._expected_wait(_Priority.NORMAL)
             raise self._deferred(_Priority.NORMAL, provider, seconds / 2, cause)
 
     def record_response(self, provider: str, headers: Mapping[str, str], throttling: CloudError | None) -> None:
@@ -157,6 +167,10 @@ class _Bucket:
         self.in_flight += 1
         return Permit(self, provider)
 
+    def _expected_wait(self, priority: _Priority) -> float:
+        ahead = sum(len(queue) for (other, _), queue in self._queues.items() if other <= priority)
+        return (ahead - self._spare_tokens(priority)) / self._refill_rate
+
     def _estimated_tokens(self) -> float:
         """Return the last count plus the refill since. Some subscriptions' buckets are far larger than is usual."""
         refilled = self._tokens + (time.monotonic() - self._counted_at) * self._refill_rate
@@ -188,7 +202,7 @@ class RateLimiter:
 
     def _bucket_and_provider(self, method: str, url: str) -> tuple[_Bucket, str]:
         name = _BUCKET_OF_METHOD.get(method, "writes")
-        subscription = found[1] if (found := _SUBSCRIPTION.search(url.partition("?")[0].lower())) else ""
+        subscription = _subscription_in(url)
         if (subscription, name) not in self._buckets:
             self._buckets[subscription, name] = _Bucket(name)
         return self._buckets[subscription, name], _NETWORK if is_network_call(url) else _ANY_PROVIDER
@@ -197,11 +211,12 @@ class RateLimiter:
     async def write_slot(self, method: str, url: str, *, retry: bool) -> AsyncIterator[None]:
         """Wait until there is room for one write, and reserve it for this block.
 
-        A first attempt is deferred if the queue is long. A `retry` joins it anyway, or it might be deferred for ever.
+        The step is deferred if the queue is long. A `retry` may join a longer one, or it might be deferred for ever.
         """
         bucket, provider = self._bucket_and_provider(method, url)
-        if not retry:
-            bucket.defer_if_queue_is_long(provider)
+        bucket.defer_if_queue_is_long(provider, _MAX_WAIT_OF_STARTED_WORK if retry else _MAX_WAIT)
+        reads, _ = self._bucket_and_provider("GET", url)  # Each write takes several reads, so those run out first.
+        claim_slot(f"subscription {_subscription_in(url)}", reads.overload(_Priority.NORMAL, _MAX_WAIT_OF_STARTED_WORK))
         slot = await bucket.acquire(_Priority.NORMAL, provider)
         token, expiry = _WRITE_SLOT.set(slot), asyncio.get_running_loop().call_later(_WRITE_SLOT_LIFETIME, slot.release)
         try:
@@ -217,6 +232,8 @@ class RateLimiter:
         (bucket, provider), slot = self._bucket_and_provider(method, url), _WRITE_SLOT.get()
         if method == "GET":
             priority = _Priority.READ_BEFORE_WRITE if slot else _Priority.IDLE if IDLE.get() else _Priority.NORMAL
+            max_wait = _MAX_IDLE_WAIT if priority is _Priority.IDLE else _MAX_WAIT
+            claim_slot(f"subscription {_subscription_in(url)}", bucket.overload(priority, max_wait))
             permit = await bucket.acquire(priority, provider)
         else:
             permit = await bucket.acquire_without_queueing(provider)

@@ -7,6 +7,7 @@ keys and endpoint.
 import json
 from collections import defaultdict
 from contextlib import suppress
+from functools import cache
 from urllib.parse import urlsplit
 
 from aiohttp import ClientConnectorError, ClientError, ClientTimeout
@@ -33,7 +34,8 @@ class ApiClient:
         self._endpoint = settings.get("OSC_ENDPOINT_API", "").strip().rstrip("/")
         self._access_key, self._secret_key = (settings.get(name, "").strip() for name in _KEYS)
         self._guards: dict[str, LockoutGuard] = defaultdict(LockoutGuard)
-        self.slots: dict[str, WriteSlots] = defaultdict(WriteSlots)
+        self.slots = cache(WriteSlots)
+        """Returns the queues of a region."""
         self._session = open_session(self._endpoint, settings)
 
     async def aclose(self) -> None:
@@ -51,7 +53,7 @@ class ApiClient:
             message = "the worker's OSC_ENDPOINT_API must be a URL such as https://api.eu-west-2.outscale.com/api/v1"
             raise CloudError(Severity.BLOCKED, "BadEndpoint", message, had_no_effect=True)
         is_read = action.startswith("Read")
-        async with self.slots[region].admit(is_read=is_read), self._guards[region].admit():
+        async with self.slots(region).admit(is_read=is_read), self._guards[region].admit():
             status, body = await self._send(region, action, json.dumps(parameters))
             if status != 200:
                 error = classify(action, status, body)

@@ -98,7 +98,7 @@ class Outscale:
     def write_slot(
         self, owner: ClusterIdentity, record: Record, *, deleting: bool, retry: bool
     ) -> AbstractAsyncContextManager[None]:
-        return self.api.slots[owner.scope["region"]].hold()
+        return self.api.slots(owner.scope["region"]).hold()
 
     async def write(
         self, owner: ClusterIdentity, record: Record, live: Observed | None, fields: Fields, retry: bool

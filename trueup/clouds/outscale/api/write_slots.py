@@ -4,12 +4,34 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from contextvars import ContextVar
+from typing import Literal
+
+from trueup.clouds.fair_share import claim_slot
 
 _MAX_SLOTS = 6
 """This exceeds the calls that `LockoutGuard` allows at once, since a step makes none while Temporal confirms it."""
 _MAX_OTHER_READS = 3
+_MAX_WAITING = 300
+"""How long either queue may be for an activity to join it with its first call. A longer wait is left to Temporal."""
 _IDLE_SECONDS = 1.0
 """How long a step keeps its slot without making a call. A step that waits for a busy resource pauses for longer."""
+
+
+class _Queue(asyncio.Semaphore):
+    """A semaphore that defers a new activity when too many calls are waiting for it."""
+
+    def __init__(self, region: str, at_once: int) -> None:
+        super().__init__(at_once)
+        self._account, self._waiting = f"Outscale's region {region}", 0
+
+    async def acquire(self) -> Literal[True]:
+        is_long = self._waiting >= _MAX_WAITING
+        claim_slot(self._account, f"{self._waiting} calls are waiting for {self._account}" if is_long else None)
+        self._waiting += 1
+        try:
+            return await super().acquire()
+        finally:
+            self._waiting -= 1
 
 
 class _Slot:
@@ -52,9 +74,9 @@ class WriteSlots:
     Each lets only a few through at once, so the queue at the guard itself stays short and neither starves the other.
     """
 
-    def __init__(self) -> None:
-        self._slots = asyncio.Semaphore(_MAX_SLOTS)
-        self._other_reads = asyncio.Semaphore(_MAX_OTHER_READS)
+    def __init__(self, region: str) -> None:
+        self._slots = _Queue(region, _MAX_SLOTS)
+        self._other_reads = _Queue(region, _MAX_OTHER_READS)
 
     @asynccontextmanager
     async def hold(self) -> AsyncIterator[None]:
