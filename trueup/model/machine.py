@@ -206,6 +206,12 @@ class PoolCommand(Model):
         issued_later = self.issued_at is not None and (other.issued_at is None or self.issued_at > other.issued_at)
         return self.serial > other.serial or issued_later or self.owner.uid != other.owner.uid
 
+    def has_same_intent(self, other: "PoolCommand") -> bool:
+        """Return whether the two differ at most in a request to check the pool or to replace a machine."""
+        requests = ("machines_to_replace", "replace_request_id", "reconcile_request_id")
+        ignored = {name: getattr(other, name) for name in (*requests, "serial", "issued_at", "last_report_digest")}
+        return self is other or dict(self) | ignored == dict(other)
+
     @property
     def api_access(self) -> Secret | KubernetesAccess | None:
         """How the pool reaches Kubernetes: by trueup's own access, by the user's kubeconfig, or not at all."""
@@ -318,6 +324,8 @@ class PlanPoolInput(Model):
     records: Inventory = Field(default_factory=dict)
     idle: bool = False
     """Nobody is waiting for the plan, so its reads give way to others."""
+    in_flight: dict[str, list[str]] = Field(default_factory=dict)
+    """The machines whose work from an earlier pass is still running, by name, each with the keys of its steps."""
 
 
 class NodeInput(Model):
@@ -354,6 +362,8 @@ class PoolPlan(Model):
     drains: list[NodeInput] = Field(default_factory=list)
     dead_nodes: list[NodeInput] = Field(default_factory=list)
     """The Nodes to delete, because their machines are gone."""
+    background: dict[str, list[str]] = Field(default_factory=dict)
+    """The machines whose work the next pass does not wait for, by name, each with the keys of its steps."""
     conditions: list[Condition] = Field(default_factory=list)
     events: list[Notice] = Field(default_factory=list)
     starting: bool = False

@@ -22,8 +22,8 @@ POOL_LIMITS = PoolRunLimits(
 ROLLOUT_LIMITS = RunLimits(history_events=1000, history_bytes=4_000_000)
 
 
-def history_is_full(limits: RunLimits) -> bool:
-    """Return whether the run should continue as new because of its history's size."""
+def history_is_full(limits: RunLimits, times: int = 1) -> bool:
+    """Return whether the run should continue as new because its history has passed so many `times` its limits."""
     info = workflow.info()
-    too_many = info.get_current_history_length() > limits.history_events
-    return too_many or info.get_current_history_size() > limits.history_bytes
+    too_many = info.get_current_history_length() > times * limits.history_events
+    return too_many or info.get_current_history_size() > times * limits.history_bytes

@@ -52,7 +52,7 @@ class Bench:
         self.apply(**fields)
 
     def lose_state(self):
-        self.inventory, self.records = PoolInventory(), {}
+        self.inventory, self.records, self.in_flight = PoolInventory(), {}, {}
 
     def spec(self):
         return spec_of(**self.fields)
@@ -104,7 +104,9 @@ class Bench:
 
     @property
     def state(self):
-        return PlanPoolInput(command=self.command, inventory=self.inventory, records=self.records)
+        return PlanPoolInput(
+            command=self.command, inventory=self.inventory, records=self.records, in_flight=self.in_flight
+        )
 
     def run(self, plan, survives=lambda: True):
         """Each piece of work happens only if `survives()`, and a step only after those that it waits for."""

@@ -12,6 +12,7 @@ from trueup.model.kubernetes import KubernetesAccess
 from trueup.model.machine import MachineStage
 from trueup.model.resource import ClusterIdentity
 from trueup.model.secret import Secret
+from trueup.plan.diff import excluding
 from trueup.plan.draft import record_of
 from trueup.plan.pool.data_disks import disks_of
 from trueup.plan.pool.draft import PoolPlanDraft
@@ -66,6 +67,7 @@ async def _correct_listing(clouds: Connections, draft: PoolPlanDraft) -> list[st
     deleting = (MachineStage.DELETING, MachineStage.CLEANING)
     detached = set(draft.inventory.detached_parts)
     keys = [key for key, stage in stages.items() if key not in observed or stage in deleting or key in detached]
+    keys = excluding(keys, _keys_that_decide_nothing(draft))
     keys += [key for key, live in observed.items() if key not in stages and draft.is_tagged_for_pool(live)]
     handles = {key: record_of(draft.records[key], confirmed=True) for key in keys}
     for key in keys:
@@ -75,6 +77,13 @@ async def _correct_listing(clouds: Connections, draft: PoolPlanDraft) -> list[st
     absent = [handles[key] for key in _keys_that_should_exist(draft) if key not in observed]
     observed |= await look_again(clouds, draft.owner, absent, handles)
     return keys
+
+
+def _keys_that_decide_nothing(draft: PoolPlanDraft) -> set[str]:
+    """Return what earlier passes are still creating or deleting, except data disks, which other launches depend on."""
+    changing = draft.inventory.in_stage(MachineStage.CREATING, MachineStage.DELETING, MachineStage.CLEANING)
+    keys = (key for machine in changing for key in draft.in_flight.get(machine.name, ()))
+    return {key for key in keys if not draft.kinds.disks.name_of(key)}
 
 
 def _keys_that_should_exist(draft: PoolPlanDraft) -> list[str]:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from trueup.model.fields import tag
-from trueup.model.machine import POOL_TAG, BackOff, Machine, PoolCommand, PoolInventory, pool_resource_id
+from trueup.model.machine import POOL_TAG, BackOff, Machine, MachineStage, PoolCommand, PoolInventory, pool_resource_id
 from trueup.model.machine_snapshot import MachineKinds, MachineSnapshot, Node
 from trueup.model.resource import Inventory, Observed, Resource
 from trueup.model.status import Condition
@@ -32,6 +32,8 @@ class PoolPlanDraft:
     snapshot: MachineSnapshot
     kinds: MachineKinds
     now: datetime
+    in_flight: dict[str, list[str]] = field(default_factory=dict)
+    """The machines whose work from an earlier pass is still running, by name, each with the keys of its steps."""
     conditions: list[Condition] = field(default_factory=list)
     events: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     """The names of machines, by the reason and the words of what happened to them."""
@@ -54,6 +56,14 @@ class PoolPlanDraft:
         """Whether Kubernetes should have listed its Nodes and has not, or a control plane's etcd its members."""
         is_etcd_unknown = self.spec.runs_etcd and self.snapshot.members is None
         return self.spec.reaches_kubernetes and (self.snapshot.nodes is None or is_etcd_unknown)
+
+    @cached_property
+    def keys_in_flight(self) -> set[str]:
+        return {key for keys in self.in_flight.values() for key in keys}
+
+    def at_rest(self, *stages: MachineStage) -> list[Machine]:
+        """Return the machines in these stages that have no work in flight. Only those may advance or get more work."""
+        return [machine for machine in self.inventory.in_stage(*stages) if machine.name not in self.in_flight]
 
     def node_of(self, machine: Machine) -> Node | None:
         return (self.snapshot.nodes or {}).get(machine.node or machine.name)

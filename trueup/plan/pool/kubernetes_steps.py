@@ -44,11 +44,11 @@ class KubernetesSteps:
         draft, tokens = self.draft, self.draft.snapshot.tokens
         if tokens is None:
             return {}
-        for machine in draft.inventory.in_stage(MachineStage.STARTING):
+        for machine in draft.at_rest(MachineStage.STARTING):
             if not (machine.first or machine.name in tokens or draft.node_of(machine)):
                 self._create_token(machine)  # It has expired, as it can during a long pause.
         joining = {machine.name for machine in draft.inventory.in_stage(*LAUNCHING)}
-        spent = sorted(name for name in tokens - joining if draft.is_own_name(name))
+        spent = sorted(name for name in tokens - joining - draft.in_flight.keys() if draft.is_own_name(name))
         return {name: self._add(Action.DELETE, BOOTSTRAP_TOKEN, name) for name in spent}
 
     def remove_member(self) -> None:

@@ -20,7 +20,7 @@ _RENEW_CERTIFICATES_AFTER = timedelta(days=305)
 def advance_machines(draft: PoolPlanDraft) -> None:
     inventory = draft.inventory
     inventory.shortages = {offer: until for offer, until in inventory.shortages.items() if until > draft.now}
-    lifecycles = [_Lifecycle(draft, machine) for machine in inventory.machines.values()]
+    lifecycles = [_Lifecycle(draft, machine) for machine in draft.at_rest(*MachineStage)]
     for lifecycle in lifecycles:  # Matching one machine to etcd takes the addresses of all.
         lifecycle.copy_address()
     for lifecycle in lifecycles:

@@ -8,6 +8,7 @@ from trueup.model.pool import UNHEALTHY
 from trueup.model.status import Notice
 from trueup.plan.messages import listed
 from trueup.plan.pool import termination
+from trueup.plan.pool.background import background_work
 from trueup.plan.pool.control_plane import ControlPlane
 from trueup.plan.pool.data_disks import unattached_disks
 from trueup.plan.pool.detachment import detach_machines
@@ -24,7 +25,7 @@ _POLL_WHILE_JOINING = 2.0
 def start_pass(state: PlanPoolInput, snapshot: MachineSnapshot, kinds: MachineKinds, now: datetime) -> PoolPlanDraft:
     """Return the draft of a pass. A new request clears the pool's back-offs, and a new apply its adoption holds."""
     command, inventory = state.command, state.inventory
-    draft = PoolPlanDraft(command, inventory, state.records, snapshot, kinds, now)
+    draft = PoolPlanDraft(command, inventory, state.records, snapshot, kinds, now, state.in_flight)
     is_new_apply = command.apply_id != inventory.apply_id
     for machine in inventory.machines.values():
         if machine.key:
@@ -76,7 +77,8 @@ def plan_pool(draft: PoolPlanDraft, *, observe_only: bool = False) -> PoolPlan:
         plan.events.append(Notice(**dict(draft.condition(reason, f"{listed(names)} {what}"))))
     if not observe_only:
         plan.steps, plan.dead_nodes, plan.drains = steps, dead_nodes, termination.drains(draft)
-        inventory.detached_parts = sorted({step.key for step in steps}.intersection(inventory.detached_parts))
+        plan.background, keys = background_work(draft, plan), {step.key for step in steps} | draft.keys_in_flight
+        inventory.detached_parts = sorted(keys.intersection(inventory.detached_parts))
         _set_progress(draft, plan)
     return _with_state(draft, plan)
 
@@ -95,6 +97,8 @@ def _with_state(draft: PoolPlanDraft, plan: PoolPlan) -> PoolPlan:
     """Add the conditions, and the changes that the workflow must make to its records."""
     shared = [resource.key for resource in draft.shared_resources]
     records = draft.records.to_carry(draft.inventory.machines.values(), shared, plan.steps)
+    # A step in flight goes on writing to its record, so the workflow's is newer than this plan's.
+    records |= {key: draft.stored_records[key] for key in draft.keys_in_flight}
     plan.records = [record for key, record in records.items() if record != draft.stored_records.get(key)]
     plan.dropped = [key for key in draft.stored_records if key not in records]
     plan.conditions = draft.conditions
@@ -110,9 +114,11 @@ def _set_progress(draft: PoolPlanDraft, plan: PoolPlan) -> None:
     if draft.spec.kubernetes and not all(draft.has_passed(draft.spec.rules.ready_timeout, m.since) for m in starting):
         plan.longest_poll = _POLL_WHILE_JOINING
     plan.starting |= any(map(draft.records.may_yet_appear, inventory.in_stage(MachineStage.CLEANING)))
-    in_service = len(counted_machines(draft)) + sum(m.moving_disks for m in inventory.in_stage(MachineStage.DRAINING))
+    draining = inventory.in_stage(MachineStage.DRAINING)
+    in_service = len(counted_machines(draft)) + sum(machine.moving_disks for machine in draining)
     has_its_machines = in_service >= draft.spec.replicas if draft.command.goal == "run" else not inventory.machines
-    plan.complete = has_its_machines and not (plan.steps or plan.dead_nodes or plan.starting or draft.is_held_up)
+    has_work = plan.steps or plan.dead_nodes or draft.in_flight.keys() - {each.name for each in draining}
+    plan.complete = has_its_machines and not (has_work or plan.starting or draft.is_held_up)
     if draft.spec.runs_etcd and draft.command.goal == "run":
         # The apply goes on to the add-ons and the nodes once this pool is complete, and they must not be newer than it.
         due = [machine for machine in inventory.machines.values() if not draft.records.is_held(machine)]

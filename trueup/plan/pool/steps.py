@@ -19,7 +19,7 @@ from trueup.plan.pool.termination import is_needed_by_etcd, was_taken_over
 from trueup.plan.unstored import NOT_STORED, explain_unstored, unstored
 
 _MOST_STEPS, _MOST_BYTES = 500, 600_000
-"""The limits that keep a plan within a payload. The machines beyond them wait for the next pass."""
+"""The limits that keep a plan within a payload, and bound the steps in flight. Other machines wait their turn."""
 _MOST_UNSTORED = 200
 
 
@@ -46,8 +46,9 @@ class StepPlanner:
         shared_creates, in_kubernetes = self._plan_shared_resources(), KubernetesSteps(self.draft)
         token_deletes = in_kubernetes.tidy_tokens()
         in_kubernetes.remove_member()
-        for machine in sorted(inventory.machines.values(), key=lambda each: each.stage is not MachineStage.CREATING):
-            if len(self._steps) >= _MOST_STEPS or self._bytes >= _MOST_BYTES:
+        machines = self.draft.at_rest(*MachineStage)
+        for machine in sorted(machines, key=lambda each: each.stage is not MachineStage.CREATING):
+            if len(self._steps) + len(self.draft.keys_in_flight) >= _MOST_STEPS or self._bytes >= _MOST_BYTES:
                 break
             if machine.stage is MachineStage.CREATING:
                 self._create(machine, [*shared_creates, *in_kubernetes.before_create(machine)])
@@ -56,15 +57,16 @@ class StepPlanner:
                 self._delete(machine, [token_deletes[machine.name]] if machine.name in token_deletes else [])
             elif machine.stage in (MachineStage.STARTING, MachineStage.READY):
                 self._maintain(machine)
+        has_work = self._steps or self.draft.in_flight
         # A path that has left the spec is remembered until no resource has it any more.
-        earlier = inventory.written if self._steps or self._unrepaired else []
+        earlier = inventory.written if has_work or self._unrepaired else []
         inventory.written = list(dict.fromkeys([*earlier, *self._wanted_paths]))
         if self._unrepaired:
             what = "tags, disk sizes or load balancer pools differ, and are left so"
             reason = "AdoptedDiffers" if self._may_repair else "Drifted"
             self.draft.report(reason, f"{what}, on {listed(self._unrepaired)}")
         # A difference that no resource shows any more is forgotten, so that real drift of that kind is repaired.
-        inventory.unstored = inventory.unstored[-_MOST_UNSTORED:] if self._steps else list(self._unstored)
+        inventory.unstored = inventory.unstored[-_MOST_UNSTORED:] if has_work else list(self._unstored)
         for message in dict.fromkeys(self._unstored.values()):
             self.draft.report(NOT_STORED, message)
         return [*in_kubernetes.steps, *self._steps]
@@ -88,7 +90,7 @@ class StepPlanner:
             tags, mutable = self._owner_tags(None, resource.key), self._mutable_fields(resource)
             if resource.key in found:
                 self._repair(resource.key, tags, mutable, is_held=is_held)
-            elif draft.inventory.in_stage(MachineStage.CREATING):
+            elif draft.at_rest(MachineStage.CREATING):
                 # If someone else has a resource of this name, the step finds that out and reports it.
                 creates.append(self._add_create(resource, resource.fields | mutable | tags))
         for key in excluding(found, (resource.key for resource in draft.shared_resources)):

@@ -27,12 +27,12 @@ def terminate_all(draft: PoolPlanDraft) -> None:
 
 def advance_terminations(draft: PoolPlanDraft) -> list[NodeInput]:
     """Start to delete the drained machines, and forget those of which nothing is left. Return the Nodes to delete."""
-    for machine in draft.inventory.in_stage(MachineStage.DRAINING):
+    for machine in draft.at_rest(MachineStage.DRAINING):
         machine.drained |= draft.spec.runs_etcd and not draft.spec.drains
         if (machine.drained or not draft.spec.drains) and not is_needed_by_etcd(draft, machine):
             machine.enter(MachineStage.DELETING, draft.now)
     dead_nodes = []
-    for machine in draft.inventory.in_stage(MachineStage.CLEANING):
+    for machine in draft.at_rest(MachineStage.CLEANING):
         if is_needed_by_etcd(draft, machine):
             continue
         remains = set(filter(draft.is_owned, machine.resource_keys))
@@ -80,7 +80,7 @@ def was_taken_over(draft: PoolPlanDraft, machine: Machine) -> bool:
 
 
 def drains(draft: PoolPlanDraft) -> list[NodeInput]:
-    return [_node(draft, machine) for machine in draft.inventory.in_stage(MachineStage.DRAINING) if not machine.drained]
+    return [_node(draft, machine) for machine in draft.at_rest(MachineStage.DRAINING) if not machine.drained]
 
 
 def _node(draft: PoolPlanDraft, machine: Machine) -> NodeInput:

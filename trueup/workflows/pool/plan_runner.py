@@ -13,7 +13,7 @@ from trueup.model.status import Condition
 from trueup.workflows.activity_calls import ActivityFailure, result_or_failure, start
 from trueup.workflows.saga.executor import PlanExecutor
 
-_MOST_REPAIR_EVENTS = 5
+MOST_REPAIR_EVENTS = 5
 """One edit can reach every machine of a pool, and their events would push all others out of the cluster's."""
 
 
@@ -35,6 +35,8 @@ class PoolPlanRunner:
     can_advance: bool = False
     """A drain has ended or a launch has failed, so the next pass can move that machine to its next stage."""
     is_draining: bool = False
+    is_interrupted: bool = False
+    """The workflow's run is about to end, so the steps must hand their operations over to their records."""
 
     @property
     def task_ids(self) -> list[str]:
@@ -42,16 +44,20 @@ class PoolPlanRunner:
         nodes = [*self.plan.drains, *self.plan.dead_nodes]
         return [*(step.id for step in self.plan.steps), *(node.name for node in nodes)]
 
+    @property
+    def succeeded(self) -> bool:
+        return self.steps_succeeded and not self.conditions
+
     async def run(self) -> None:
         if not self._should_halt():
             drains, deletes = map(self._drain, self.plan.drains), map(self._delete_node, self.plan.dead_nodes)
             await asyncio.gather(self._run_steps(), *drains, *deletes)
 
     def _should_interrupt(self) -> bool:
-        """Return whether a newer command makes it pointless to wait for the operations that are in flight."""
+        """Return whether to stop waiting for the operations in flight, as when a newer command makes that pointless."""
         newest = self.state.command
         is_ending = newest.goal in ("delete", "forget") and newest.goal != self.command.goal
-        return is_ending or newest.owner.uid != self.command.owner.uid
+        return self.is_interrupted or is_ending or newest.owner.uid != self.command.owner.uid
 
     def _should_halt(self) -> bool:
         """Return whether a newer command has made the steps that have not started out of date."""
@@ -72,7 +78,7 @@ class PoolPlanRunner:
         await executor.run()
         self.conditions += executor.conditions
         self.wrote |= bool(executor.done)
-        self.state.events += [step.event for step in executor.done if step.event][:_MOST_REPAIR_EVENTS]
+        self.state.events += [step.event for step in executor.done if step.event][:MOST_REPAIR_EVENTS]
         self.steps_succeeded, self.retry_after = executor.complete, executor.retry_after
         causes = {condition.resource: condition for condition in executor.conditions}
         # A machine that is being terminated cannot be brought back, so a delete that fails is only tried again.

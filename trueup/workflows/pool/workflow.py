@@ -1,7 +1,7 @@
 """The workflow `cluster/<name>/pool/<pool>`. It is separate from its cluster's, so a long drain delays no repair."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -18,11 +18,14 @@ from trueup.model.state import FORMAT
 from trueup.model.status import Condition
 from trueup.workflows import activity_calls, patches, request_wording, signals, ui_details
 from trueup.workflows.limits import POOL_LIMITS, history_is_full
+from trueup.workflows.pool.background import BackgroundWork
 from trueup.workflows.pool.plan_runner import PoolPlanRunner
 
 _SHORTEST_POLL, _LONGEST_POLL = 0.25, 15.0
 """The range of seconds between passes while a machine boots, a drain goes on, or a step is blocked."""
 _JITTER = 0.1
+_POLLS_IN_A_BUSY_ROLL = 5
+"""New work resets the polls. While other work is in flight that happens often, so they start at this one, of 2 s."""
 
 
 @workflow.defn(name=machine.MACHINE_POOL)
@@ -37,6 +40,7 @@ class MachinePool:
         except ValidationError:
             if workflow.info().continued_run_id or workflow.info().parent:
                 raise  # A newer release wrote this state. The task fails, and waits for a worker of that release.
+        self._background = BackgroundWork()
         self._last_task_ids: list[str] = []
         self._last_tasks_succeeded = False
         self._has_ended = False
@@ -55,15 +59,20 @@ class MachinePool:
         if state.report:  # A new run would otherwise show no details in the UI until its report changes.
             workflow.set_current_details(ui_details.of_pool(state.command, state.report))
         while True:
+            await self._background.finish_if_superseded(state)
             command, self._has_ended = state.command, False
             if command.owner.uid != state.uid:  # This is a new cluster of the same name, which owns no machine yet.
                 state.uid, state.inventory, state.records, state.report = command.owner.uid, PoolInventory(), {}, None
             await self._run_pass(command)
+            # An interruption delays a roll, so its history may first grow to twice the usual size.
+            needs_new_run = history_is_full(state.limits, times=2 if self._background.in_flight else 1)
+            if needs_new_run or self._has_ended:
+                await self._background.interrupt()
             if self._refusals_in_flight:
                 await workflow.wait_condition(lambda: not self._refusals_in_flight)
             if self._has_ended and state.command is command:
                 return
-            if history_is_full(state.limits):
+            if needs_new_run:
                 state.format, state.limits = FORMAT, POOL_LIMITS
                 workflow.continue_as_new(state)
 
@@ -106,8 +115,9 @@ class MachinePool:
         if command.paused and not has_answered:
             await self._report(command, state.report.conditions if state.report else [], busy=True)
 
-        is_idle = has_answered and not self._last_task_ids
+        is_idle = has_answered and not (self._last_task_ids or self._background.machines)
         plan_input = PlanPoolInput(command=command, inventory=state.inventory, records=state.records, idle=is_idle)
+        plan_input.in_flight = self._background.in_flight
         plan = await activity_calls.plan_unless(
             machine.PLAN_POOL, plan_input, PoolPlan, "look at the pool", lambda: state.command is not command
         )
@@ -117,43 +127,65 @@ class MachinePool:
             return
         if isinstance(plan, activity_calls.ActivityFailure):
             plan.condition.message = f"pool {command.spec.name}: {plan.condition.message}"
-            await self._report(command, [plan.condition])
+            await self._report(command, [plan.condition], busy=self._background.outcome().busy)
             await self._sleep(command, f"wait for {plan.condition.reason}", poll=True)
         elif plan.orphaned:
             self._has_ended = True
         else:
+            for name in plan_input.in_flight:  # Their work may have ended while the plan was being made.
+                known, planned = state.inventory.machines[name], plan.inventory.machines[name]
+                planned.drained, planned.failure = known.drained, known.failure
             state.inventory, state.records = plan.inventory, plan.applied_to(state.records)
             state.events += plan.events
-            await self._run_plan(command, plan)
+            await self._run_plan(command, plan, plan_input.in_flight)
 
-    async def _run_plan(self, command: PoolCommand, plan: PoolPlan) -> None:
+    async def _run_plan(self, command: PoolCommand, plan: PoolPlan, in_flight: Collection[str]) -> None:
         """Run the plan. After progress the next pass follows at once, and otherwise the pool reports and sleeps."""
+        has_started_work = self._background.take_from(plan, self.state, in_flight)
         state, runner = self.state, PoolPlanRunner(self.state, command, plan)
         is_new_work, self._last_task_ids = runner.task_ids != self._last_task_ids, runner.task_ids
-        if runner.task_ids and is_new_work:
-            state.polls = 0
-            await self._report(command, plan.conditions, busy=True)
+        if has_started_work or (runner.task_ids and is_new_work):
+            state.polls = _POLLS_IN_A_BUSY_ROLL if in_flight else 0
+            await self._report(command, plan.conditions + self._background.outcome().conditions, busy=True)
             if self._has_ended:
                 return
         await runner.run()
         self._retry_after = runner.retry_after
         # The same work as in the last pass is progress only if it failed then. Otherwise this would be a busy loop.
-        succeeded = runner.steps_succeeded and not runner.conditions
-        recovered, self._last_tasks_succeeded = succeeded and not self._last_tasks_succeeded, succeeded
+        recovered, self._last_tasks_succeeded = runner.succeeded and not self._last_tasks_succeeded, runner.succeeded
         progressed = runner.wrote and (is_new_work or (recovered and workflow.patched(patches.POOL_RETRY_IS_PROGRESS)))
         must_wait = runner.retry_after > 0 and workflow.patched(patches.POOL_HONOURS_RETRY_AFTER)
         if ((runner.can_advance or progressed) and not must_wait) or state.command is not command:
             return
-        conditions, busy = plan.conditions + runner.conditions, plan.starting or runner.is_draining
+        polls = state.polls
+        while await self._report_and_sleep(command, plan, runner):
+            state.polls = polls
+
+    async def _report_and_sleep(self, command: PoolCommand, plan: PoolPlan, runner: PoolPlanRunner) -> bool:
+        """Return True if work in the background has ended the sleep early, and False once the next pass is due."""
+        state, background = self.state, self._background.outcome()
+        self._retry_after = max(runner.retry_after, background.retry_after)
+        if background.progressed and not self._retry_after:
+            return False
+        conditions = plan.conditions + runner.conditions + background.conditions
+        busy = plan.starting or runner.is_draining or background.busy
         launch_failures = [each.failure for each in state.inventory.machines.values() if each.failure]
-        awaits_plan = runner.failure in launch_failures and workflow.patched(patches.PLAN_JUDGES_FAILED_LAUNCH)
-        failure = None if awaits_plan else runner.failure
-        await self._report(command, conditions, busy=busy, complete=plan.complete, failure=failure)
-        state.inventory.applying &= not plan.complete
-        self._has_ended |= plan.complete and command.goal != "run"
-        if not self._has_ended:
-            poll = bool(runner.task_ids or plan.starting or plan.awaits_kubernetes)
-            await self._sleep(command, "until the next check", poll=poll, longest_poll=plan.longest_poll)
+        failure = runner.failure or background.failure
+        if failure in launch_failures and workflow.patched(patches.PLAN_JUDGES_FAILED_LAUNCH):
+            failure = None
+        complete = plan.complete and not background.is_untried
+        await self._report(command, conditions, busy=busy, complete=complete, failure=failure)
+        state.inventory.applying &= not complete
+        self._has_ended |= complete and command.goal != "run"
+        if self._has_ended:
+            return False
+
+        def has_news() -> bool:
+            return self._background.outcome() != background
+
+        poll = bool(runner.task_ids or plan.starting or plan.awaits_kubernetes or background.has_ended)
+        await self._sleep(command, "until the next check", poll=poll, longest_poll=plan.longest_poll, until=has_news)
+        return has_news() and state.command is command
 
     async def _report(self, command: PoolCommand, conditions: list[Condition], **progress: Any) -> None:
         """Signal the cluster, unless it already has the same report. `progress` holds further fields of the report."""
@@ -176,7 +208,13 @@ class MachinePool:
             self._has_ended = True
 
     async def _sleep(
-        self, command: PoolCommand, summary: str, *, poll: bool, longest_poll: float | None = None
+        self,
+        command: PoolCommand,
+        summary: str,
+        *,
+        poll: bool,
+        longest_poll: float | None = None,
+        until: Callable[[], bool] = lambda: False,
     ) -> None:
         """Sleep until the next check, the end of a back-off or a new command. A `poll` starts short, and grows."""
         state = self.state
@@ -190,5 +228,7 @@ class MachinePool:
         seconds, self._retry_after = max(seconds, self._retry_after), 0
         with suppress(asyncio.TimeoutError):
             await workflow.wait_condition(
-                lambda: state.command is not command or self._has_ended, timeout=seconds, timeout_summary=summary[:100]
+                lambda: state.command is not command or self._has_ended or until(),
+                timeout=seconds,
+                timeout_summary=summary[:100],
             )

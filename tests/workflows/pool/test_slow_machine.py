@@ -1,0 +1,80 @@
+"""One slow machine holds only its own part of a roll's budget."""
+
+import asyncio
+
+import pytest
+
+from tests.rig.pools import OTHER_SIZE, pool, states
+from tests.rig.stack import until
+
+TWO_AT_A_TIME = {"budgets": [{"nodes": "2"}]}
+
+
+async def start_roll(pools, replicas, method, number):
+    """Begin to replace every machine, while one operation on the machine of this number does not end."""
+    await pools.apply(pool(replicas, disruption=TWO_AT_A_TIME))
+    before = await pools.vms()
+    await pools.tenant.clear_log()
+    await pools.tenant.fault(method, f"/virtualMachines/{pools.machine(number)}$", when="stall", times=1)
+    await pools.client.apply(pools.manifest(pool(replicas, vmSize=OTHER_SIZE, disruption=TWO_AT_A_TIME)), wait=False)
+    await pools.tenant.held()
+    return before
+
+
+@pytest.mark.parametrize(
+    ("method", "number", "meanwhile"),
+    [
+        ("DELETE", 1, {1: "Deleting"} | dict.fromkeys((5, 6, 7, 8), "Ready")),
+        ("PUT", 5, {5: "Creating"} | dict.fromkeys((1, 6, 7, 8), "Ready")),
+    ],
+    ids=["delete", "launch"],
+)
+async def test_the_other_machines_are_replaced_while_one_operation_is_slow(tenant, pools, method, number, meanwhile):
+    before = await start_roll(pools, 4, method, number)
+
+    status = await pools.wait_for_status(lambda status: states(status) == meanwhile)
+
+    assert status.phase == "Updating"
+    await tenant.release()
+    await pools.wait_for_status(lambda status: status.phase == "Ready" and sorted(states(status)) == [5, 6, 7, 8])
+    assert await pools.has_exactly(4)
+    fewest, most = await pools.fewest_and_most(before)
+    assert fewest == 4
+    assert most <= 6
+    writes = await pools.vm_writes()
+    assert len(writes) == len(set(writes)) == 8
+
+
+@pytest.mark.long
+async def test_a_slow_launch_is_handed_to_the_next_run_and_is_not_sent_again(tenant, pools):
+    before = await start_roll(pools, 30, "PUT", 31)
+    first_run = (await pools.workflow().describe()).run_id
+
+    await pools.wait_for_status(lambda status: sorted(states(status)) == [1, *range(31, 61)])
+
+    assert (await pools.workflow().describe()).run_id != first_run
+    await tenant.release()
+    await until(lambda: pools.has_exactly(30))
+    assert (await pools.fewest_and_most(before))[1] <= 32
+    writes = await pools.vm_writes()
+    assert len(writes) == len(set(writes)) == 60
+
+
+async def test_a_pause_waits_for_the_slow_machine_and_starts_no_other(tenant, pools):
+    await start_roll(pools, 2, "PUT", 3)
+    await pools.wait_for_status(lambda status: sorted(states(status)) == [1, 3, 4])
+
+    async def commands():
+        events = (await pools.workflow().fetch_history()).events
+        return sum(event.HasField("workflow_execution_signaled_event_attributes") for event in events)
+
+    async def has_next_command():
+        return await commands() > earlier
+
+    earlier, pause = await commands(), asyncio.create_task(tenant.client.pause(tenant.name))
+    await until(has_next_command)
+    assert not pause.done()
+    await tenant.release()
+
+    assert (await pause).phase == "Paused"
+    assert await pools.numbers() == [1, 3, 4]
