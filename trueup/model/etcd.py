@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from trueup.model.kubernetes import ETCD_MEMBER
 
+PLACEHOLDER_KEY, PLACEHOLDER_ADDRESS = f"{ETCD_MEMBER}/placeholder", "127.0.0.1"
+"""A learner that never starts. etcd takes one learner at a time, so no machine can join while this one is there."""
+
 
 @dataclass(frozen=True)
 class EtcdMember:
@@ -24,7 +27,13 @@ class EtcdMember:
         return f"{ETCD_MEMBER}/{self.id:x}"
 
     @property
+    def is_placeholder(self) -> bool:
+        return self.is_learner and not self.name and self.address == PLACEHOLDER_ADDRESS
+
+    @property
     def label(self) -> str:
+        if self.is_placeholder:
+            return "placeholder"
         return self.name or f"{self.id:x} at {self.address}"
 
 

@@ -84,6 +84,8 @@ class Machine(Model):
     is_extra: bool = Field(False, alias="relieved")
     """It is being terminated while another machine serves in its place, so a budget's total leaves it out."""
     drained: bool = False
+    may_join: bool = False
+    """It is a control-plane machine that has never been ready, so its kubeadm may yet add it to etcd."""
     abandoned: bool = False
     """It goes with its whole control plane, so nothing waits for it to leave etcd."""
     vanished_from: MachineStage | None = None
@@ -105,6 +107,10 @@ class Machine(Model):
     @property
     def resource_keys(self) -> list[str]:
         return [self.key, *self.parts] if self.key else self.parts
+
+    @property
+    def node_name(self) -> str:
+        return self.node or self.name
 
     @property
     def token_nonce(self) -> str:
@@ -340,6 +346,10 @@ class NodeInput(Model):
     """When the drain began."""
     deadline: datetime | None = None
     """When every pod must be gone."""
+
+    @property
+    def node_name(self) -> str:
+        return self.node or self.name
 
 
 class DrainResult(Model):

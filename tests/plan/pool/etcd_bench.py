@@ -8,7 +8,7 @@ from tests.plan.pool.bench import OWNER, Bench, document, specs_in
 from tests.rig.pools import pool
 from trueup.clouds.azure.manifest.machine_pools import MACHINES
 from trueup.model.errors import CloudError, Severity
-from trueup.model.etcd import EtcdMember
+from trueup.model.etcd import PLACEHOLDER_ADDRESS, EtcdMember
 from trueup.model.kubernetes import Bootstrap, KubernetesAccess, StoredAuthorities
 from trueup.model.machine_snapshot import Node
 from trueup.model.version import Version
@@ -30,6 +30,8 @@ class Guest:
     is_on: bool = True
     is_stuck: bool = False
     """Its join stops for good once it has added its learner."""
+    has_credentials: bool = False
+    """Its kubeadm has got past the phases that need its token."""
     member: int | None = None
 
 
@@ -93,7 +95,7 @@ class EtcdBench(Bench):
         elif guest.member is None:
             # etcd takes one learner at a time, and only while every voter is connected.
             if (
-                name not in self.tokens
+                not (name in self.tokens or guest.has_credentials)
                 or len(self.voters) < len(self.members)
                 or not all(map(self._is_up, self.voters))
             ):
@@ -140,9 +142,15 @@ class EtcdBench(Bench):
             (self.tokens.discard if step.action == "delete" else self.tokens.add)(name)
         elif kind == "kubeadmConfig":
             self.configured_version = json.loads(step.fields["configuration"])["kubernetesVersion"]
+        elif step.action == "create":
+            if len(self.voters) < len(self.members):
+                return False
+            placeholder = EtcdMember(next(self.ids), "", PLACEHOLDER_ADDRESS, is_learner=True)
+            self.members[placeholder.id] = placeholder
+            self.log.append("add placeholder")
         elif removed := self.members.pop(int(name, 16), None):
             assert self.has_quorum, f"removing {removed} lost the quorum"
-            self.log.append(f"remove {removed.name or 'learner'}")
+            self.log.append(f"remove {removed.name or ('placeholder' if removed.is_placeholder else 'learner')}")
         return True
 
     def _perform_in_cloud(self, step, kind):

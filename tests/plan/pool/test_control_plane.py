@@ -196,7 +196,9 @@ def test_a_learner_that_never_got_a_name_or_a_node_is_removed_with_its_machine()
 
     bench.wait(minutes=1)
     assert bench.settle() == {}
-    assert bench.log[:4] == log_of("create 2", "remove learner", "delete 2", "create 3")
+    assert bench.log[:6] == log_of(
+        "create 2", "remove learner", "add placeholder", "delete 2", "remove placeholder", "create 3"
+    )
     assert (len(bench.voters), len(bench.members)) == (3, 3)
 
 
@@ -315,6 +317,27 @@ def test_a_machine_that_may_be_joining_is_not_deleted_before_it_has(event):
     assert [step.id for step in bench.plan().steps if step.action == "delete"] == []
     bench.cloud[bench.machines[control(2)]].health = "ready"
     assert (bench.settle(), len(bench.voters), bench.log[1]) == ({}, 1, f"promote {control(2)}")
+
+
+@pytest.mark.parametrize("passes_before_it_joins", range(1, 5))
+@pytest.mark.parametrize("phases", [1, 3], ids=["becomes a learner", "becomes a voter"])
+def test_a_single_member_keeps_its_quorum_whenever_a_machine_that_was_given_up_joins(passes_before_it_joins, phases):
+    bench = founded(replicas=1)
+    bench.apply(replicas=3)
+    bench.run(bench.plan())
+    bench.plan()
+    bench.guests[control(2)].has_credentials = True
+    bench.wait(minutes=15)
+    bench.roll_back(replicas=1)
+
+    for number in range(1, 9):
+        plan = bench.plan()
+        for _ in range(phases if number >= passes_before_it_joins else 0):
+            bench.boot()
+        bench.run(plan)
+        assert bench.has_quorum
+
+    assert (list(bench.settle()), bench.numbers, bench.member_names) == (["LaunchFailed"], [1], [control(1)])
 
 
 def test_an_apply_that_takes_over_from_the_rollback_of_a_create_starts_afresh():

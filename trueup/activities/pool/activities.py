@@ -98,7 +98,7 @@ class PoolActivities:
         async with heartbeating() as heartbeat:
             try:
                 async with kubernetes(self.clouds.settings, node.access) as api:
-                    return await api.drain(node.node or node.name, node.since, node.deadline, heartbeat.confirm)
+                    return await api.drain(node.node_name, node.since, node.deadline, heartbeat.confirm)
             except Deferred as error:
                 return DrainResult(state="blocked", message=str(error))  # Kubernetes has not been asked yet.
             except CloudError as error:
@@ -111,8 +111,8 @@ class PoolActivities:
             with as_application_errors():
                 async with kubernetes(self.clouds.settings, node.access) as api:
                     if isinstance(node.access, KubernetesAccess):
-                        await api.delete_mirror_pods(node.node or node.name, heartbeat.confirm)
-                    await api.delete_node(node.node or node.name, heartbeat.confirm)
+                        await api.delete_mirror_pods(node.node_name, heartbeat.confirm)
+                    await api.delete_node(node.node_name, heartbeat.confirm)
 
 
 async def _managed_state(owner: ClusterIdentity) -> ManagedState | None:

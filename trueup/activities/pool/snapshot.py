@@ -53,7 +53,7 @@ async def _read_kubernetes(settings: Settings, draft: PoolPlanDraft) -> None:
     from trueup.clouds.kubernetes.observation import observe_kubernetes  # It is slow to import, as explained above.
 
     health, machines = draft.snapshot.health, draft.inventory.machines.values()
-    down = [each.node or each.name for each in machines if each.key in health and health[each.key].off]
+    down = [each.node_name for each in machines if each.key in health and health[each.key].off]
     try:
         await observe_kubernetes(settings, draft.command, draft.snapshot, down)
     except CloudError as error:

@@ -16,7 +16,7 @@ from trueup.clouds.protocol import Settings
 from trueup.kubernetes.authorities import CLUSTER_CA, ETCD_CA
 from trueup.model.base import Json
 from trueup.model.errors import CloudError, Severity
-from trueup.model.etcd import EtcdMember
+from trueup.model.etcd import PLACEHOLDER_ADDRESS, EtcdMember
 from trueup.model.kubernetes import PROXY_SETTING, KubernetesAccess
 
 _CLIENT_PORT = 2379
@@ -82,6 +82,11 @@ class Etcd:
         with suppress(CloudError):
             await self._call(leader.name, "maintenance/transfer-leadership", targetID=str(successor.id))
 
+    async def add_placeholder(self, through: EtcdMember) -> None:
+        # Nothing can listen on port 0, so the leader's calls to this learner reach nobody.
+        urls = [f"https://{PLACEHOLDER_ADDRESS}:0"]
+        await self._call(through.name, "cluster/member/add", peerURLs=urls, isLearner=True)
+
     async def remove(self, member: EtcdMember, through: EtcdMember) -> None:
         await self._call(through.name, "cluster/member/remove", ID=str(member.id))
 
@@ -91,7 +96,7 @@ class Etcd:
         except CloudError as error:
             return {"errors": [str(error).removeprefix(f"no answer from etcd on {node}: ")]}
 
-    async def _call(self, node: str, method: str, **request: str) -> Json:
+    async def _call(self, node: str, method: str, **request: object) -> Json:
         if node not in self._gateways:
             raise CloudError(Severity.BLOCKED, "EtcdUnreachable", f"etcd has no pod on {node}")
         gateway, forward = self._gateways[node]

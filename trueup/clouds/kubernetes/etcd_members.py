@@ -1,4 +1,4 @@
-"""Removes a member from etcd. kubeadm adds members, as each machine joins."""
+"""Removes a member from etcd, and adds the placeholder. kubeadm adds every other member, as its machine joins."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,8 @@ from trueup.clouds.kubernetes.etcd import etcd_of
 from trueup.clouds.protocol import WriteResult
 from trueup.clouds.write_deadline import require_before_deadline
 from trueup.model.errors import CloudError, Severity
-from trueup.model.etcd import EtcdMember, keeps_quorum_without
+from trueup.model.etcd import PLACEHOLDER_KEY, EtcdMember, keeps_quorum_without
+from trueup.model.fields import Fields
 from trueup.model.resource import ClusterIdentity, Handle, Observed, OwnerTags, Record
 
 
@@ -23,7 +24,19 @@ class EtcdMemberDriver(KubernetesDriver):
             members = await etcd.members(skip=[handle.name for handle in handles])
         # The plan has matched each of these members to one of the pool's machines.
         tags, present = OwnerTags(owner.name, owner.uid), {member.key for member in members}
+        present |= {PLACEHOLDER_KEY for member in members if member.is_placeholder}
         return {h.key: Observed(h.id, {}, tags, body={"members": members}) for h in handles if h.key in present}
+
+    async def write(
+        self, owner: ClusterIdentity, record: Record, live: Observed | None, fields: Fields, retry: bool
+    ) -> WriteResult:
+        """Add the placeholder. etcd refuses that if a machine has become a learner since the plan."""
+        assert owner.kubernetes
+        async with etcd_of(self.settings, owner.kubernetes) as etcd:
+            through = max(await etcd.members(), key=lambda each: (each.is_leader, each.is_healthy))
+            require_before_deadline()
+            await etcd.add_placeholder(through)
+        return WriteResult()
 
     async def delete(self, owner: ClusterIdentity, record: Record, live: Observed) -> WriteResult:
         """Remove the member, unless another has gone down since the plan and the quorum would be lost."""

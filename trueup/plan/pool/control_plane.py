@@ -2,6 +2,9 @@
 
 A roll adds a member and then removes one. A dead member is removed first, because etcd takes no new member beside it.
 kubeadm adds members. trueup removes them, and deletes nothing of a machine while that is still a member.
+
+A machine that was given up before it joined can still join while it is being deleted, and a single member would then
+lose its quorum. A placeholder therefore takes etcd's one place for a learner until that machine has gone.
 """
 
 from dataclasses import dataclass
@@ -20,7 +23,9 @@ class ControlPlane:
     draft: PoolPlanDraft
 
     def __post_init__(self) -> None:
-        self.inventory, self.members = self.draft.inventory, self.draft.snapshot.members or []
+        self.inventory, listed_members = self.draft.inventory, self.draft.snapshot.members or []
+        self.members = [member for member in listed_members if not member.is_placeholder]
+        self.placeholder = next((member for member in listed_members if member.is_placeholder), None)
         self.is_known = self.draft.snapshot.members is not None
 
     @classmethod
@@ -46,20 +51,25 @@ class ControlPlane:
         return self._can_match(machine) and is_dead
 
     def still_needs(self, machine: Machine) -> bool:
-        """Return whether a machine that is leaving may be a member, whose disk may hold the only copy of the data."""
+        """Return whether a machine that is leaving is or may become a member, which the quorum or the data may need."""
         if machine.abandoned or self.draft.command.goal != "run":
             return False
         if self._can_match(machine):
-            return self.member_of(machine) is not None
+            return self.member_of(machine) is not None or (self._may_join_late(machine) and self.needs_placeholder())
         may_be_intact = self._has_vanished(machine) or machine.key in self.draft.snapshot.observed
         return self.inventory.founded and may_be_intact and machine.stage is not MachineStage.DELETING
+
+    def needs_placeholder(self) -> bool:
+        """Return whether a placeholder must be added before a machine is deleted. Two voters outvote a lost third."""
+        is_alone = sum(not member.is_learner for member in self.members) == 1
+        return is_alone and not self.placeholder and any(map(self._may_join_late, self.inventory.machines.values()))
 
     def is_changing(self) -> bool:
         """Return whether a machine is joining or leaving. The Node of one that has left must have gone too."""
         draft, leaving = self.draft, self.inventory.in_stage(*TERMINATING)
         exists = (draft.is_owned(m.key) or draft.records.may_yet_appear(m) for m in leaving)
         has_member_or_node = (self.still_needs(m) or draft.node_of(m) for m in leaving)
-        return bool(self.inventory.in_stage(*LAUNCHING)) or any(exists) or any(has_member_or_node)
+        return bool(self.placeholder or self.inventory.in_stage(*LAUNCHING)) or any(exists) or any(has_member_or_node)
 
     def obstacle(self) -> str | None:
         """Return why no member may be added, and no healthy one removed, or None if one may."""
@@ -86,6 +96,8 @@ class ControlPlane:
         ]
         due: list[tuple[EtcdMember, Machine | None]] = [(each, m) for m in leaving if (each := self.member_of(m))]
         due += [(member, None) for member in self._strays() if self._is_of_own_machine(member)]
+        if self.placeholder and not any(map(self._may_join_late, self.inventory.machines.values())):
+            due.append((self.placeholder, None))
         for member, machine in sorted(due, key=lambda pair: pair[0].is_healthy):
             if keeps_quorum_without(self.members, member):
                 return member, machine
@@ -111,6 +123,10 @@ class ControlPlane:
         remedy = "Start those that are off, or restore etcd by hand. trueup never founds a cluster again"
         self.draft.hold("QuorumLost", f"etcd has lost its quorum, because {cause}. {remedy}")
         return True
+
+    def _may_join_late(self, machine: Machine) -> bool:
+        is_given_up = machine.stage in TERMINATING and not machine.abandoned
+        return machine.may_join and is_given_up and self.draft.is_owned(machine.key)
 
     def _can_match(self, machine: Machine) -> bool:
         """Return whether finding no member for the machine would prove that it has none."""

@@ -58,7 +58,7 @@ def match_nodes(draft: PoolPlanDraft) -> None:
     machines, nodes = draft.inventory.machines.values(), draft.snapshot.nodes
     if draft.spec.kubernetes is None or nodes is None:
         return
-    taken = {machine.node or machine.name for machine in machines}
+    taken = {machine.node_name for machine in machines}
     for machine in (each for each in machines if draft.is_owned(each.key) and each.id and not draft.node_of(each)):
         found = (node.name for node in nodes.values() if node.name not in taken and _is_node_of(node, machine))
         machine.node = next(found, machine.node)

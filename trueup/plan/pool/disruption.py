@@ -55,6 +55,7 @@ class Disruption:
         self.usage = BudgetUsage(machines)
         self.launcher = Launcher(draft, self.usage.leaving, self.awaiting_replacement)
         self.control_plane = ControlPlane.of(draft)
+        self.launch_obstacle = launch_obstacle(draft)
         of_cloud = [reason.name for reason in draft.kinds.reasons]
         self.reasons = [REQUESTED, UNHEALTHY, *of_cloud, CERTIFICATES_EXPIRING, KUBERNETES_OUTDATED, DRIFTED, EXPIRED]
         outages = {reason.name for reason in draft.kinds.reasons if reason.outage}
@@ -114,6 +115,8 @@ class Disruption:
         missing = -self._surplus()
         if not self.draft.is_waiting(self.inventory.launch_back_off):
             for machine in [each for each in self.awaiting_replacement if each.stage is MachineStage.DETACHED]:
+                if not self._can_join():
+                    return
                 self.launcher.launch_with_disks_of(machine)
         for _ in range(missing):
             if self.draft.is_waiting(self.inventory.launch_back_off) or not (
@@ -126,7 +129,7 @@ class Disruption:
         if self.control_plane and self.control_plane.is_changing():
             self.draft.is_held_up = True
             return False
-        if obstacle := launch_obstacle(self.draft):
+        if obstacle := self.launch_obstacle:
             self.draft.hold("LaunchDeferred", f"a new machine must wait: {obstacle}")
         return not obstacle
 
@@ -209,7 +212,7 @@ class Disruption:
             return "control-plane machines leave one at a time"
         if self.draft.nodes_are_unknown:
             return "Kubernetes does not answer"
-        return launch_obstacle(self.draft) if self.control_plane or reason != SCALED_DOWN else None
+        return self.launch_obstacle if self.control_plane or reason != SCALED_DOWN else None
 
     def _needs_drain(self, machine: Machine, reason: str) -> bool:
         """Return True for a working machine, unless a user asked for it to go, by a command or by an apply."""

@@ -66,7 +66,7 @@ class PoolPlanDraft:
         return [machine for machine in self.inventory.in_stage(*stages) if machine.name not in self.in_flight]
 
     def node_of(self, machine: Machine) -> Node | None:
-        return (self.snapshot.nodes or {}).get(machine.node or machine.name)
+        return (self.snapshot.nodes or {}).get(machine.node_name)
 
     def is_own_name(self, name: str) -> bool:
         """Return whether a name is of the form that this pool gives its machines."""

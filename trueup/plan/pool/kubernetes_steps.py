@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from trueup.model.etcd import PLACEHOLDER_KEY
 from trueup.model.fields import Fields
 from trueup.model.kubernetes import BOOTSTRAP_TOKEN, ETCD_MEMBER, KUBEADM_CONFIG
 from trueup.model.machine import LAUNCHING, Machine, MachineStage
@@ -51,13 +52,17 @@ class KubernetesSteps:
         spent = sorted(name for name in tokens - joining - draft.in_flight.keys() if draft.is_own_name(name))
         return {name: self._add(Action.DELETE, BOOTSTRAP_TOKEN, name) for name in spent}
 
-    def remove_member(self) -> None:
-        """Remove the member that is due. Its API server stops working with it, so it leaves the load balancer first."""
-        control_plane = ControlPlane.of(self.draft)
-        if due := control_plane and control_plane.next_to_remove():
+    def change_members(self) -> None:
+        """Remove the member that is due, or else add the placeholder if that is."""
+        if (control_plane := ControlPlane.of(self.draft)) is None:
+            return
+        if due := control_plane.next_to_remove():
             member, machine = due
+            # A member's API server stops working with it, so it leaves the load balancer first.
             after = self._leave_balancers(machine) if machine and member.is_healthy else []
             self._add(Action.DELETE, ETCD_MEMBER, member.label, after=after, key=member.key)
+        elif control_plane.needs_placeholder():
+            self._add(Action.CREATE, ETCD_MEMBER, "placeholder", key=PLACEHOLDER_KEY)
 
     def _leave_balancers(self, machine: Machine) -> list[str]:
         draft, steps = self.draft, []

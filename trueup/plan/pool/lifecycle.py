@@ -48,6 +48,7 @@ class _Lifecycle:
 
     def advance(self) -> None:
         machine = self.machine
+        machine.may_join |= self.control_plane is not None and machine.stage in LAUNCHING and not machine.first
         if self.live and self.is_owned:
             self._copy_outputs(self.live)
             if machine.vanished_from:
@@ -179,7 +180,7 @@ class _Lifecycle:
     def _become_ready(self, old: Machine | None) -> None:
         draft, inventory = self.draft, self.draft.inventory
         self._enter(MachineStage.READY)
-        self.machine.moving_disks = False
+        self.machine.moving_disks = self.machine.may_join = False
         if not draft.is_waiting(inventory.launch_back_off):
             inventory.launch_back_off = None
         if old and old.stage is MachineStage.READY:

@@ -45,7 +45,7 @@ class StepPlanner:
             inventory.unstored, record.unstored = [*dict.fromkeys([*inventory.unstored, *record.unstored])], []
         shared_creates, in_kubernetes = self._plan_shared_resources(), KubernetesSteps(self.draft)
         token_deletes = in_kubernetes.tidy_tokens()
-        in_kubernetes.remove_member()
+        in_kubernetes.change_members()
         machines = self.draft.at_rest(*MachineStage)
         for machine in sorted(machines, key=lambda each: each.stage is not MachineStage.CREATING):
             if len(self._steps) + len(self.draft.keys_in_flight) >= _MOST_STEPS or self._bytes >= _MOST_BYTES:
