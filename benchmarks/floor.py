@@ -93,6 +93,13 @@ class Floor:
         boot = self._seen_after("networkInterface", "create") + self._seen_after("virtualMachine", "create")
         return float(max(boot + max(2 * machines - capacity, 0) / refill, (3 * machines - capacity) / refill))
 
+    def roll(self, machines: int, budget: int, slow_delete: float) -> float:
+        """Return the floor for replacing machines, each after its replacement is up, where one VM's delete is slow."""
+        launch = self._seen_after("networkInterface", "create") + self._seen_after("virtualMachine", "create")
+        delete, clean_up = self._seen_after("virtualMachine", "delete"), self._seen_after("networkInterface", "delete")
+        shared_evenly = (machines * (launch + delete) + slow_delete - delete) / budget
+        return max(launch + slow_delete, shared_evenly) + clean_up
+
     def control_plane(self, kubeadm_seconds: list[float]) -> float:
         """Return the critical path of a Kubernetes cluster: the network, and then one member after the other.
 
