@@ -260,6 +260,7 @@ class PoolReport(Model):
     """The pool has the machines that it should have, and nothing else."""
     failure: Condition | None = None
     newest_version: str = Field("", exclude_if=lambda version: not version)
+    has_steps_in_flight: bool = Field(False, exclude_if=lambda has_steps: not has_steps)
 
     def digest(self) -> str:
         return digest_of(self.model_dump(mode="json", exclude={"events"}))

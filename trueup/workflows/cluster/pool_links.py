@@ -102,7 +102,8 @@ class PoolLinks:
         had_founded, link.report, report.events = link.has_just_founded, report, []
         if (access := state.managed.owner.kubernetes) and link.command.spec.runs_etcd:
             self.transitions.update_access(newest_version=newest(access.newest_version, report.newest_version))
-        self.transitions.clear_unanswered_writes(pool_workflow_id(link.command))  # A pool reports only between steps.
+        if not report.has_steps_in_flight:
+            self.transitions.clear_unanswered_writes(pool_workflow_id(link.command))
         # A pool that answers a command which this run never gave shows that the run was reset. Given a new command,
         # the pool compares revisions, and holds still if the cluster's state is older than its own.
         if report.serial > link.command.serial and workflow.patched(patches.REORDER_AFTER_RESET):

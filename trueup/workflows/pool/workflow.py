@@ -193,6 +193,7 @@ class MachinePool:
         machines = [each.status(command.spec.name, state.records) for each in inventory.machines.values()]
         report = PoolReport(pool=command.spec.name, uid=command.owner.uid, serial=command.serial, **progress)
         report.machines, report.conditions, report.newest_version = machines, conditions[:10], inventory.newest_version
+        report.has_steps_in_flight = report.busy and any(self._background.in_flight.values())
         back_offs = (inventory.launch_back_off, inventory.replacement_back_off)
         back_off = next((each for each in back_offs if each and not each.is_transient), None)
         if back_off and inventory.apply_id == command.apply_id:
