@@ -15,6 +15,7 @@ from trueup.model.errors import NoWorker, TrueupError, UnknownCluster
 from trueup.starter import Client
 from trueup.temporal.cluster_client import ClusterClient
 from trueup.temporal.connection import task_queue
+from trueup.temporal.progress_follower import follow_progress
 
 
 @workflow.defn(name="ReconcileCluster")
@@ -74,7 +75,7 @@ async def test_whoever_follows_a_request_is_shown_that_the_workflow_is_stuck(sta
         await fail_its_task(tenant)
         cluster_client = ClusterClient(tenant.stack.temporal, task_queue(tenant.stack.settings), patience=1)
 
-        progress = await until(lambda: anext(cluster_client.follow(tenant.name, "a-request")))
+        progress = await until(lambda: anext(follow_progress(cluster_client, tenant.name, "a-request")))
 
         [condition] = progress.status.conditions
         assert (condition.reason, progress.ended) == ("WorkflowStuck", False)
@@ -125,7 +126,8 @@ async def test_whoever_follows_a_request_is_told_that_the_worker_has_gone(stack,
     async with own_tenant(own) as tenant:
         queue = task_queue(own.settings)
         await own.temporal.start_workflow("CreateCluster", tenant.manifest(), id=tenant.workflow.id, task_queue=queue)
-        following = asyncio.ensure_future(anext(ClusterClient(own.temporal, queue, patience=0.5).follow(tenant.name)))
+        hasty = ClusterClient(own.temporal, queue, patience=0.5)
+        following = asyncio.ensure_future(anext(follow_progress(hasty, tenant.name)))
 
         async def logged():
             return f"still waiting for cluster {tenant.name}: no worker is answering" in caplog.text

@@ -7,12 +7,13 @@ from hashlib import sha256
 from temporalio import activity
 
 from trueup.activities.failures import as_application_errors
-from trueup.activities.heartbeat import heartbeating
+from trueup.activities.heartbeat import heartbeating, seconds_to_follow
 from trueup.activities.validation import cluster_name, load_manifest
 from trueup.model import contracts
 from trueup.model.contracts import ForwardRequestInput, WatchInput, WatchResult
 from trueup.model.request import Request
 from trueup.temporal.cluster_client import ClusterClient
+from trueup.temporal.progress_follower import follow_progress
 
 _SECONDS_BETWEEN_RESULTS = 1.0
 """Each result adds to the forwarding run's history, so a busy cluster must not produce one for every change."""
@@ -44,13 +45,14 @@ class ForwardingActivities:
 
     @activity.defn(name=contracts.FOLLOW_REQUEST)
     async def follow_request(self, watch: WatchInput) -> WatchResult:
-        """Return when the request has ended, or when there is a new status to show."""
+        """Return when the request has ended, when there is a new status to show, or when the time is up."""
         since = asyncio.get_running_loop().time()
         async with heartbeating():
             with as_application_errors():
-                async for progress in self.cluster_client.follow(watch.name, watch.request_id):
+                async for progress in follow_progress(self.cluster_client, watch.name, watch.request_id):
                     seen = sha256(progress.status.model_dump_json().encode()).hexdigest()[:16]
-                    due = not watch.seen or asyncio.get_running_loop().time() - since > _SECONDS_BETWEEN_RESULTS
-                    if progress.ended or (seen != watch.seen and due):
+                    waited = asyncio.get_running_loop().time() - since
+                    has_news = seen != watch.seen and (not watch.seen or waited > _SECONDS_BETWEEN_RESULTS)
+                    if progress.ended or has_news or waited > seconds_to_follow():
                         break
         return WatchResult(watch=watch.model_copy(update={"seen": seen}), progress=progress)

@@ -1,23 +1,32 @@
 """An activity's heartbeat, by which Temporal notices a lost worker and a later attempt resumes.
 
-The time-out and the number of attempts are set in `workflows/activity_calls.py`.
+The time-outs and the number of attempts are set in `workflows/activity_calls.py`. Temporal Cloud bills each heartbeat,
+so an activity sends as few as its time-out safely allows.
 """
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import timedelta
 
 from pydantic import Field
 from temporalio import activity
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.enums.v1 import PendingActivityState
+from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionRequest
 from temporalio.client import AsyncActivityCancelledError
 from temporalio.service import RPCError
 
+from trueup.model import contracts
 from trueup.model.base import Json, Model
 from trueup.model.errors import CloudError, Severity
 
-# The seconds between heartbeats grow, so that a burst of long waits does not swamp Temporal. They stay short, because
-# a cancellation arrives only as the answer to a heartbeat.
-_FIRST_INTERVAL, _LONGEST_INTERVAL = 1.0, 3.0
+# The seconds between checks for a cancellation grow, so that a burst of long waits does not swamp Temporal.
+_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 4.0
+# A heartbeat is sent when this share of the time-out is left, or this many seconds, so that a busy worker is in time.
+_MARGIN_SHARE, _WIDEST_MARGIN = 0.6, 25.0
+_NEARLY_DUE = 0.5
 
 
 class HeartbeatDetails(Model):
@@ -47,9 +56,11 @@ class Heartbeat:
     def __init__(self) -> None:
         earlier = activity.info().heartbeat_details
         self.details = HeartbeatDetails.model_validate(earlier[0] if earlier else {})
+        self._sent_at = time.monotonic()
 
     def send(self) -> None:
         activity.heartbeat(self.details)
+        self._sent_at = time.monotonic()
 
     async def confirm(self) -> None:
         """Raise unless Temporal still counts this attempt as the current one. Every write must follow a call of this.
@@ -67,11 +78,44 @@ class Heartbeat:
             raise CloudError(Severity.TRANSIENT, "AttemptExpired", message, had_no_effect=True) from None
 
     async def send_regularly(self) -> None:
-        interval = _FIRST_INTERVAL
+        """Send a heartbeat before the time-out nears, and when there is a cancellation, which comes as its answer."""
+        timeout = (activity.info().heartbeat_timeout or contracts.LONG_HEARTBEAT_TIMEOUT).total_seconds()
+        interval, pause = timeout - min(timeout * _MARGIN_SHARE, _WIDEST_MARGIN), _FIRST_PAUSE
         while True:
-            await asyncio.sleep(interval)
-            self.send()
-            interval = min(interval * 1.25, _LONGEST_INTERVAL)
+            await asyncio.sleep(min(pause, self._sent_at + interval - time.monotonic()))
+            seconds_left = self._sent_at + interval - time.monotonic()
+            if seconds_left < _NEARLY_DUE or await _is_unwanted(timeout=min(seconds_left, _LONGEST_PAUSE)):
+                self.send()
+            pause = min(pause * 1.5, _LONGEST_PAUSE)
+
+
+async def _is_unwanted(timeout: float) -> bool:
+    """Return whether this attempt may have been cancelled or replaced. Temporal does not bill the call that tells."""
+    info = activity.info()
+    run = WorkflowExecution(workflow_id=info.workflow_id or "", run_id=info.workflow_run_id or "")
+    try:
+        described = await activity.client().workflow_service.describe_workflow_execution(
+            DescribeWorkflowExecutionRequest(namespace=activity.client().namespace, execution=run),
+            timeout=timedelta(seconds=timeout),
+        )
+    except RPCError:
+        return True
+    wanted = (info.activity_id, info.attempt, PendingActivityState.PENDING_ACTIVITY_STATE_STARTED)
+    is_pending = any((each.activity_id, each.attempt, each.state) == wanted for each in described.pending_activities)
+    return not is_pending or described.workflow_execution_info.HasField("close_time")
+
+
+def is_long_wait() -> bool:
+    """Return whether the workflow has given this activity the heartbeat time-out of a long wait."""
+    return activity.info().heartbeat_timeout == contracts.LONG_HEARTBEAT_TIMEOUT
+
+
+def seconds_to_follow() -> float:
+    """Return how long an activity may follow a request before it returns, even with no news.
+
+    It returns early to be called again as a long wait. A long wait ends well within the activity's own time-out.
+    """
+    return 3000 if is_long_wait() else contracts.LONG_FOLLOW.total_seconds()
 
 
 @asynccontextmanager

@@ -10,7 +10,7 @@ from temporalio import activity
 from temporalio.client import WorkflowExecutionStatus
 
 from trueup.activities.failures import as_application_errors
-from trueup.activities.heartbeat import heartbeating
+from trueup.activities.heartbeat import heartbeating, seconds_to_follow
 from trueup.clouds.loader import load_data
 from trueup.model import rollout, turn
 from trueup.model.contracts import Progress, cluster_workflow_id, off_record
@@ -45,8 +45,6 @@ from trueup.temporal.rollout.review import (
 from trueup.temporal.rollout.turns import Turns
 
 _CHANGED = "it has been changed since its plan was reviewed"
-_FOLLOW_SECONDS = 3000
-"""Following a request returns after this long even with no news, which is well within the activity's time-out."""
 _SECONDS_BETWEEN_QUERIES = 10
 """While a cluster is busy and its memo shows nothing new, it is queried no more often than this."""
 
@@ -156,7 +154,7 @@ class RolloutActivities:
         started, queried_at, position, listing = loop.time(), 0.0, ("", 0), None
         finding = Finding(state=follow.reported[0], message=follow.reported[1])
         async with heartbeating():
-            while (waited := loop.time() - started) < _FOLLOW_SECONDS:
+            while (waited := loop.time() - started) < seconds_to_follow():
                 if (run := await describe_workflow(self.cluster_client.temporal, workflow_id)) is None:
                     return _changed(follow.cluster)
                 shown = await run.memo_value(MEMO, None, type_hint=Listing)

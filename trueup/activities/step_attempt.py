@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 
 from temporalio import activity
 
-from trueup.activities.heartbeat import Heartbeat, HeartbeatDetails
+from trueup.activities.heartbeat import Heartbeat, HeartbeatDetails, is_long_wait
 from trueup.activities.secret_fields import SecretFields
 from trueup.activities.unanswered import reporting_if_unanswered
 from trueup.clouds.connections import Connections
@@ -42,6 +42,8 @@ _READ_PATIENCE = 30.0
 """The seconds to wait for a resource that is busy, or that is too new to be seen."""
 HAND_OVER_AFTER = {True: 60.0, False: 1800.0}
 """By `may_suspend`, the seconds after which an operation goes to the workflow. Each time adds to its history."""
+_FIRST_HAND_OVER_AFTER = 60.0
+"""Every operation goes to the workflow this soon at first, since only a new call can have a longer time-out."""
 _NEWER_THAN_PLAN = "was written, or made again, after this step was planned"
 
 
@@ -62,10 +64,11 @@ class StepAttempt:
         self.action: str = step.action
         """The action that messages name. A create keeps its name when a later update goes on with its operation."""
         self._earlier_writes = 0
+        self._is_long_wait = is_long_wait()
         self._unstored: Fields = {}
 
         record = step.record
-        if (operation := record.operation) and self._continues(operation):
+        if (operation := record.operation) and operation.is_continued_by(step.action, step.owner.revision):
             if not heartbeat.details.writes:
                 heartbeat.details = HeartbeatDetails.model_validate(operation.progress)
             self.action, self._earlier_writes, self._has_written = operation.action, heartbeat.details.writes, True
@@ -110,7 +113,9 @@ class StepAttempt:
         if not self.heartbeat.details.operation:
             return None
         progress = self.heartbeat.details.model_dump(exclude={"assigned", "refused_attempt"}, exclude_defaults=True)
-        return Operation(progress=progress, action=self.action, revision=self.owner.revision)
+        # The next call can reach this worker just as it stops, and a long time-out would then hold the step up.
+        is_long = self._is_long_wait and not activity.is_worker_shutdown()
+        return Operation(progress=progress, action=self.action, revision=self.owner.revision, is_long=is_long)
 
     def withdraw_checkpoint(self) -> None:
         """Drop a checkpoint whose only call the cloud has refused, so that nothing made later is taken for its work."""
@@ -258,9 +263,13 @@ class StepAttempt:
         """Wait for the last write's operation, whichever attempt began it, and return whether it succeeded."""
         if not (token := self.heartbeat.details.operation):
             return False
+        seconds = HAND_OVER_AFTER[self.step.may_suspend]
         try:
-            async with asyncio.timeout(HAND_OVER_AFTER[self.step.may_suspend]):
+            async with asyncio.timeout(seconds if self._is_long_wait else min(seconds, _FIRST_HAND_OVER_AFTER)):
                 succeeded = await self.driver.wait_for_operation(self.owner, token)
+        except TimeoutError:
+            self._is_long_wait = True
+            raise
         except CloudError:
             self.heartbeat.details.operation, self.heartbeat.details.left_after = None, {}
             self.heartbeat.send()
@@ -284,14 +293,6 @@ class StepAttempt:
         if self.heartbeat.details.writes and not self._must_write_again:
             return nullcontext()  # The step has written, so this read only confirms the result.
         return self.driver.write_slot(self.owner, self.record, deleting=deleting, retry=activity.info().attempt > 1)
-
-    def _continues(self, operation: Operation) -> bool:
-        """A create that is planned again while its operation runs becomes an update, and is still the same work."""
-        actions = {operation.action, self.step.action}
-        return operation.revision == self.owner.revision and actions in (
-            {self.step.action},
-            {Action.CREATE, Action.UPDATE},
-        )
 
     @property
     def _has_unused_checkpoint(self) -> bool:

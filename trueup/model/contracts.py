@@ -57,6 +57,11 @@ CLOSING = "Closing"
 NO_WEBHOOK = "NoWebhook"
 """The type of the error with which a worker that has no webhook fails `SendEvent`."""
 
+LONG_HEARTBEAT_TIMEOUT = timedelta(seconds=90)
+"""The heartbeat time-out of an activity that goes on with a wait which has already been long."""
+LONG_FOLLOW = timedelta(seconds=30)
+"""After this long, following a request counts as such a wait."""
+
 PAYLOAD_LIMIT = 1_700_000
 """Temporal refuses a payload of 2 MiB. The margin is for events, outcomes and conditions."""
 

@@ -221,7 +221,10 @@ class Preview(Model):
 
     def require_basis(self) -> PlanBasis:
         if self.basis is None:
-            raise Refused("the plan does not say what it was made from, so it cannot be checked. Save a new one")
+            raise Refused(
+                "the plan does not say what it was made from, so it cannot be checked. A worker of release 0.1.0 made "
+                "it. Upgrade any worker that still runs that release, and make a new plan"
+            )
         return self.basis
 
     def tally(self) -> str:

@@ -137,6 +137,12 @@ class Operation(Model):
     action: str
     revision: str
     """The action and the revision of the step that began it. No other step may take the outcome for its own."""
+    is_long: bool = Field(False, exclude_if=lambda is_long: not is_long)
+    """It has outlasted a whole call of the step's activity, so the next call needs few heartbeats."""
+
+    def is_continued_by(self, action: str, revision: str) -> bool:
+        """A create that is planned again while its operation runs becomes an update, and is still the same work."""
+        return self.revision == revision and {self.action, action} in ({action}, {"create", "update"})
 
 
 class Record(Handle):

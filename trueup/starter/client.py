@@ -20,7 +20,7 @@ from trueup.model.access import DEFAULT_TTL, IssuedCertificate, SealedAnswer
 from trueup.model.attribution import UNSTATED
 from trueup.model.base import Json
 from trueup.model.discovery import DiscoverInput, Discovery
-from trueup.model.errors import Refused, TrueupError, UnknownCluster
+from trueup.model.errors import Refused, TrueupError, UnknownCluster, WorkerOutdated
 from trueup.model.events import ClusterEvent, Since, by_time, start_time
 from trueup.model.history import Generation
 from trueup.model.kubernetes import PROXY_SETTING
@@ -36,6 +36,7 @@ from trueup.temporal.connection import connect, task_queue
 from trueup.temporal.event_follower import EventFollower
 from trueup.temporal.fan_out import fan_out
 from trueup.temporal.fleet import Fleet
+from trueup.temporal.progress_follower import follow_progress
 from trueup.temporal.rollout.client import RolloutClient
 
 T = TypeVar("T")
@@ -304,7 +305,7 @@ class Client:
     async def wait(self, name: str, phase: Phase | str = Phase.READY, *, watch: StatusCallback | None = None) -> Status:
         """Wait until the cluster is in this phase, and raise if it ends in another."""
         phase, status = _parse_phase(phase), await self.status(name)
-        async for progress in self._cluster_client.follow(name):
+        async for progress in follow_progress(self._cluster_client, name):
             status = progress.status
             if watch:
                 watch(status)
@@ -416,13 +417,15 @@ class Client:
                 if not request.declares_deleted:
                     raise
                 return Status(name=name, phase=Phase.DELETED)
-        async for progress in self._cluster_client.follow(name, request.request_id):
+        async for progress in follow_progress(self._cluster_client, name, request.request_id):
             if watch:
                 watch(progress.status)
             if progress.ended or not wait:
                 break
         if progress.outcome is None:
-            raise TrueupError(contracts.off_record(name), reason="OutcomeUnknown")
+            # A workflow that cannot read its start input has no request id, and fails without an outcome.
+            outdated = WorkerOutdated.behind("; ".join(each.message for each in progress.status.conditions))
+            raise outdated or TrueupError(contracts.off_record(name), reason="OutcomeUnknown")
         if progress.outcome.state in ("failed", "superseded"):
             raise RequestFailed(progress.outcome, progress.status)
         return progress.status

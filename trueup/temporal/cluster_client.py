@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import random
-from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -40,6 +39,7 @@ from trueup.model.errors import (
     Unanswered,
     UnknownCluster,
     UnreadableRun,
+    WorkerOutdated,
     WorkflowStuck,
     refusal,
 )
@@ -367,38 +367,10 @@ class ClusterClient:
             return False
         return True
 
-    async def follow(self, name: str, request_id: str = "") -> AsyncIterator[Progress]:
-        """Poll the cluster's progress, and yield each answer, until the caller stops.
-
-        It outlasts a lost worker, an outage of Temporal and a stuck workflow, since the request goes on after each.
-        The first two are logged. A stuck workflow cannot report on itself, so its condition is added here.
-        """
-        delay, logged = 0.05, ""
-        last = Progress(
-            status=Status(name=name, phase=Phase.DEGRADED), outcome=Outcome(request_id=request_id, state="running")
-        )
-        while True:
-            try:
-                last, logged = await self.progress(name, request_id), ""
-                yield last
-            except WorkflowStuck as error:
-                stuck = last.model_copy(deep=True)
-                stuck.status.conditions.insert(0, Condition(reason="WorkflowStuck", message=str(error)))
-                yield stuck
-            except (NoWorker, Overloaded, RPCError) as error:
-                if isinstance(error, RPCError) and not is_transient(error):
-                    raise
-                cause = "Temporal does not answer" if isinstance(error, RPCError) else str(error)
-                if cause != logged:
-                    log.warning(f"still waiting for cluster {name}: {cause}")
-                logged = cause
-            await asyncio.sleep(delay)
-            delay = min(delay * 1.05, 1.0)  # The delay stays near a twentieth of the time waited so far.
-
 
 def _refusal(error: ApplicationError) -> Refused:
     details = Failure.of(error)  # A worker of release 0.1.0 sends none.
-    return refusal(error.message, details.reason if details else "Refused")
+    return WorkerOutdated.behind(error.message) or refusal(error.message, details.reason if details else "Refused")
 
 
 def _is_already_done(verb: Verb, status: Status) -> bool:

@@ -7,13 +7,14 @@ after the rollback and leak a resource.
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 
+from trueup.model import contracts
 from trueup.model.errors import RATE_LIMIT, Severity
 from trueup.model.failure import Failure
 from trueup.model.status import Condition
@@ -21,10 +22,11 @@ from trueup.workflows import patches, request_wording
 
 T = TypeVar("T")
 
+_HEARTBEAT_TIMEOUT = timedelta(seconds=10)
 _OPTIONS: dict[str, Any] = {
     # A lost worker is noticed by its heartbeat. An activity ends itself well before this limit.
     "start_to_close_timeout": timedelta(hours=6),
-    "heartbeat_timeout": timedelta(seconds=10),
+    "heartbeat_timeout": _HEARTBEAT_TIMEOUT,
     # A fault that lasts must come back to the workflow, which can show it and act on a new request while it waits.
     "retry_policy": RetryPolicy(initial_interval=timedelta(milliseconds=200), maximum_attempts=5),
     # A rollback must not begin while the write that it undoes is still on its way.
@@ -49,6 +51,16 @@ class ActivityFailure:
 
 def start(name: str, argument: Any, result_type: type[T], summary: str, **options: Any) -> workflow.ActivityHandle[T]:
     return workflow.start_activity(name, argument, result_type=result_type, summary=summary[:190], **_OPTIONS | options)
+
+
+def heartbeat_timeout(*, is_long_wait: bool) -> timedelta:
+    """Return the time-out for an activity that waits. A long wait needs fewer heartbeats, which are billed."""
+    return contracts.LONG_HEARTBEAT_TIMEOUT if is_long_wait else _HEARTBEAT_TIMEOUT
+
+
+def heartbeat_timeout_to_follow(since: datetime) -> timedelta:
+    """Return the time-out for an activity that goes on following a request."""
+    return heartbeat_timeout(is_long_wait=workflow.now() - since >= contracts.LONG_FOLLOW)
 
 
 def reason_of(error: ApplicationError) -> str:

@@ -102,6 +102,7 @@ class ForwardingRun:
             WatchResult,
             f"follow {contracts.cluster_workflow_id(watch.name)}",
             retry_policy=UNTIL_ANSWERED,
+            heartbeat_timeout=activity_calls.heartbeat_timeout_to_follow(workflow.info().workflow_start_time),
             cancellation_type=workflow.ActivityCancellationType.TRY_CANCEL,
         )
         try:

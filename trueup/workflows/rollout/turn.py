@@ -6,7 +6,7 @@ It holds the cluster's manifest and reviewed plan, so that no payload or history
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from pydantic import ValidationError
@@ -46,6 +46,7 @@ class RolloutTurn:
     def __init__(self, value: Any = None) -> None:
         self._is_over = False
         self._input: Turn | None = None
+        self._following_since: dict[str, datetime] = {}
         try:
             self._input = Turn.model_validate(value)
         except ValidationError:
@@ -153,7 +154,7 @@ class RolloutTurn:
         """Follow the apply to its end. It is in flight, so this goes on after the rollout has stopped."""
         turn = self._turn
         follow = FollowInput(cluster=turn.cluster, request_id=self._request_id(), reported=turn.reported)
-        finding = await self._find(names.FOLLOW_TURN, follow, f"follow {cluster_workflow_id(turn.cluster)}")
+        finding = await self._follow(follow, f"follow {cluster_workflow_id(turn.cluster)}")
         if finding.state in (TurnState.APPLYING, TurnState.ROLLING_BACK):
             await self._report(finding.state, finding.message)
             return
@@ -220,7 +221,7 @@ class RolloutTurn:
         if await self._send("reconcile", request, request_id) is None:
             follow = FollowInput(cluster=turn.cluster, request_id=request_id, reported=(TurnState.APPLYING, ""))
             while follow.reported[0] is TurnState.APPLYING:
-                finding = await self._find(names.FOLLOW_TURN, follow, "follow the reconcile")
+                finding = await self._follow(follow, "follow the reconcile")
                 follow.reported = finding.state, brief(finding.message)
                 if finding.state is TurnState.APPLYING:
                     await self._report(TurnState.SOAKING, finding.message)
@@ -231,9 +232,14 @@ class RolloutTurn:
         observe = ObserveInput(cluster=turn.cluster, baseline=turn.baseline, generation=generation)
         return await self._find(names.OBSERVE_TURN, observe, "read the cluster's status")
 
-    async def _find(self, name: str, argument: Any, summary: str) -> Finding:
+    async def _follow(self, follow: FollowInput, summary: str) -> Finding:
+        since = self._following_since.setdefault(follow.request_id, workflow.now())
+        timeout = activity_calls.heartbeat_timeout_to_follow(since)
+        return await self._find(names.FOLLOW_TURN, follow, summary, heartbeat_timeout=timeout)
+
+    async def _find(self, name: str, argument: Any, summary: str, **options: Any) -> Finding:
         """Run an activity. It fails only if the cluster's workflow is gone, which needs a person."""
-        call = activity_calls.start(name, argument, Finding, summary, retry_policy=UNTIL_ANSWERED)
+        call = activity_calls.start(name, argument, Finding, summary, retry_policy=UNTIL_ANSWERED, **options)
         finding = await activity_calls.result_or_failure(call)
         if isinstance(finding, ActivityFailure):
             generation = self._turn.applied.generation if self._turn.applied else 0

@@ -36,7 +36,16 @@ def start(
         may_suspend=may_suspend,
     )
     activity_type = _ACTIVITY_TYPES.get(step.action, contracts.UPDATE_RESOURCE)
-    return activity_calls.start(activity_type, step_input, StepResult, _summary(step, record), activity_id=step.id)
+    operation = record.operation
+    is_long_wait = bool(operation and operation.is_long and operation.is_continued_by(step.action, owner.revision))
+    return activity_calls.start(
+        activity_type,
+        step_input,
+        StepResult,
+        _summary(step, record),
+        activity_id=step.id,
+        heartbeat_timeout=activity_calls.heartbeat_timeout(is_long_wait=is_long_wait),
+    )
 
 
 async def outcome(

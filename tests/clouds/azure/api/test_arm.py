@@ -10,6 +10,7 @@ import psutil
 import pytest
 from aiohttp import ClientSession, TCPConnector
 
+from tests.rig.stack import until
 from trueup.clouds.azure.api.arm import ArmClient
 from trueup.clouds.write_deadline import PROOF_LIFETIME, write_deadline
 from trueup.model.errors import CloudError
@@ -111,3 +112,22 @@ async def test_both_clients_and_the_credential_share_one_connection(simulator):
 
         peers = [connection.raddr.port for connection in psutil.Process().net_connections() if connection.raddr]
     assert peers.count(urlsplit(simulator.url).port) == 1
+
+
+async def test_a_wait_that_is_taken_over_keeps_to_the_schedule_of_the_polls(arm, tenant):
+    await arm.call("PUT", arm.url(tenant.group, GROUP_API), HERE)
+    await tenant.fault("PUT", "/routeTables/", when="stall", times=1)
+    operation = (await arm.call("PUT", route_table_url(arm, tenant), HERE)).operation
+
+    async def has_slowed_down():
+        return operation.get("interval", 0) > 0.05
+
+    waiting = asyncio.create_task(arm.wait_for_operation(operation))
+    await until(has_slowed_down)
+    waiting.cancel()
+    handed_over = dict(operation)
+    await tenant.release()
+
+    assert await arm.wait_for_operation(handed_over)
+    assert handed_over["interval"] >= operation["interval"]
+    assert operation.keys() >= {"interval", "pollAt"}

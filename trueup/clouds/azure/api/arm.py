@@ -6,6 +6,7 @@ The body stays plain JSON, so a field that the SDK does not know survives a read
 """
 
 import asyncio
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -160,19 +161,27 @@ class ArmClient:
         return items
 
     async def wait_for_operation(self, operation: Json) -> bool:
-        """Poll until the operation ends. Return False if its outcome can no longer be learnt, and raise if it fails."""
+        """Poll until the operation ends. Return False if its outcome can no longer be learnt, and raise if it fails.
+
+        The schedule of the polls is kept in `operation`, so that whoever takes the wait over keeps to it.
+        """
         retry_after, by_status = operation.get("wait"), operation.get("byStatus")
-        interval, throttled_for = _FIRST_POLL_INTERVAL, 0.0
+        interval, throttled_for = operation.get("interval", _FIRST_POLL_INTERVAL), 0.0
         while True:
-            await asyncio.sleep(min(retry_after or interval, _MAX_RETRY_AFTER))
+            pause = min(retry_after or interval, _MAX_RETRY_AFTER)
+            operation.update(wait=retry_after, interval=interval)
+            # Another worker's clock may have set the time, so it is never trusted for more than one pause.
+            await asyncio.sleep(min(operation.setdefault("pollAt", time.time() + pause) - time.time(), pause))
             interval = min(interval * 1.5, _MAX_POLL_INTERVAL)
             try:
                 poll = await self.send("GET", operation["url"])
             except Deferred as deferred:
+                del operation["pollAt"]
                 retry_after = deferred.retry_after
                 if (throttled_for := throttled_for + (retry_after or interval)) > _MAX_THROTTLED_SECONDS:
                     raise
                 continue
+            del operation["pollAt"]
             retry_after = poll.retry_after
             throttled_for = throttled_for + retry_after if poll.status == 429 and retry_after else 0
             if 0 < throttled_for <= _MAX_THROTTLED_SECONDS:
