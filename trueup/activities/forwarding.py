@@ -14,6 +14,7 @@ from trueup.model.contracts import ForwardRequestInput, WatchInput, WatchResult
 from trueup.model.request import Request
 from trueup.temporal.cluster_client import ClusterClient
 from trueup.temporal.progress_follower import follow_progress
+from trueup.temporal.request_sender import RequestSender
 
 _SECONDS_BETWEEN_RESULTS = 1.0
 """Each result adds to the forwarding run's history, so a busy cluster must not produce one for every change."""
@@ -40,7 +41,7 @@ class ForwardingActivities:
                     request.require_manifest()
                 request.require_no_unused_field(verb)
                 request.request_id = request.request_id or forwarded.request_id
-                sent = await self.cluster_client.send(verb, name, request)
+                sent = await RequestSender(self.cluster_client).send(verb, name, request)
                 return WatchInput(name=name, request_id=request.request_id if sent else "")
 
     @activity.defn(name=contracts.FOLLOW_REQUEST)

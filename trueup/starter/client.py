@@ -3,18 +3,14 @@
 import asyncio
 import builtins
 import os
-import re
-import shlex
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from datetime import timedelta
 from typing import Any, Self, TypedDict, TypeVar, Unpack
 from uuid import uuid4
 
 from trueup.clouds.loader import ManifestDict, load_data, load_file, parse
-from trueup.clouds.protocol import Deployed, Settings
-from trueup.clouds.registry import cloud_name, manifest_kind
-from trueup.manifest.stored import load_stored
-from trueup.manifest.validation import suggestion
+from trueup.clouds.protocol import Settings
+from trueup.clouds.registry import cloud_name
 from trueup.model import contracts
 from trueup.model.access import DEFAULT_TTL, IssuedCertificate, SealedAnswer
 from trueup.model.attribution import UNSTATED
@@ -27,16 +23,17 @@ from trueup.model.kubernetes import PROXY_SETTING
 from trueup.model.listing import Listing
 from trueup.model.plan import Preview
 from trueup.model.request import Outcome, Request, Verb
-from trueup.model.selector import Selector
 from trueup.model.status import Phase, Status
 from trueup.starter import origin
+from trueup.starter.exports import export_outputs
+from trueup.starter.listing import find_clusters, parse_phase
 from trueup.starter.rollouts import Rollouts
 from trueup.temporal.cluster_client import ClusterClient
 from trueup.temporal.connection import connect, task_queue
 from trueup.temporal.event_follower import EventFollower
 from trueup.temporal.fan_out import fan_out
-from trueup.temporal.fleet import Fleet
 from trueup.temporal.progress_follower import follow_progress
+from trueup.temporal.request_sender import RequestSender
 from trueup.temporal.rollout.client import RolloutClient
 
 T = TypeVar("T")
@@ -215,19 +212,7 @@ class Client:
 
     async def export(self, name: str, format: str) -> str:
         """Return the outputs as text: `env`, or a format of the cluster's kind, such as `capz` or `azure-json`."""
-        outputs = await self.outputs(name)
-        if format == "env":
-            return shell_lines(outputs)
-        managed = await self._cluster_client.managed(name)
-        if managed is None or managed.desired is None:
-            raise UnknownCluster(name)
-        kind = manifest_kind(managed.owner.kind)
-        if format not in kind.exports:
-            formats = ", ".join(["env", *kind.exports])
-            raise Refused(f"a cluster of kind {managed.owner.kind} has no format {format}. Use one of: {formats}")
-        manifest = load_stored(kind.schema, managed.desired.manifest)
-        graph = kind.graph(manifest, {key for key, record in managed.inventory.items() if not record.owned})
-        return kind.exports[format](Deployed(manifest, graph.resources, managed.inventory, outputs))
+        return await export_outputs(self._cluster_client, name, await self.outputs(name), format)
 
     async def kubeconfig(self, name: str, *, ttl: str | timedelta = DEFAULT_TTL) -> str:
         """Return a new kubeconfig with an administrator's rights. Its key is made here, and never sent anywhere.
@@ -304,7 +289,7 @@ class Client:
 
     async def wait(self, name: str, phase: Phase | str = Phase.READY, *, watch: StatusCallback | None = None) -> Status:
         """Wait until the cluster is in this phase, and raise if it ends in another."""
-        phase, status = _parse_phase(phase), await self.status(name)
+        phase, status = parse_phase(phase), await self.status(name)
         async for progress in follow_progress(self._cluster_client, name):
             status = progress.status
             if watch:
@@ -331,28 +316,7 @@ class Client:
         It needs no worker, unless it has a `selector` and a cluster's listing does not hold all of its labels.
         `failed`, or the phase Failed, adds the clusters whose create has rolled back in the last day.
         """
-        by_label = None if selector is None else Selector.parse(selector)
-        if phase and (phase := _parse_phase(phase)).final and phase is not Phase.FAILED:
-            raise Refused(f"a cluster that is {phase} is no longer managed, and so is not listed. Ask for its status")
-        filters = {"phase": phase, "cloud": cloud and cloud_name(cloud), "location": location}
-        wanted = {field: _fold(value) for field, value in filters.items() if value}
-        fleet = Fleet(self._cluster_client.temporal, self._cluster_client.task_queue)
-        found = [
-            cluster
-            for cluster in await fleet.clusters(failed=failed or phase is Phase.FAILED)
-            if all(_fold(getattr(cluster, field)) == value for field, value in wanted.items())
-        ]
-        if by_label is None:
-            return found
-        # A selector that went by some of the labels could pause the wrong cluster, or miss the right one.
-        incomplete = {cluster.name: cluster for cluster in found if not cluster.has_all_labels}
-        for name, managed in (await fan_out(incomplete, self._cluster_client.managed)).items():
-            if isinstance(managed, TrueupError):
-                raise managed
-            if managed and managed.stored:
-                cluster = incomplete[name]
-                cluster.uid, cluster.labels, cluster.omitted_labels = managed.owner.uid, managed.stored.labels, 0
-        return [cluster for cluster in found if cluster.has_all_labels and by_label.matches(cluster.labels)]
+        return await find_clusters(self._cluster_client, selector, phase, cloud, location, failed=failed)
 
     async def for_each(
         self, selector: str, method: Callable[..., Awaitable[T]], **keywords: Any
@@ -410,7 +374,7 @@ class Client:
         """Send a request to the cluster's workflow, and follow it to its end if `wait` is set."""
         name = request.name or ""
         await self._cluster_client.require_worker()
-        if not await self._cluster_client.send(verb, name, request):
+        if not await RequestSender(self._cluster_client).send(verb, name, request):
             try:
                 return await self.status(name)
             except UnknownCluster:
@@ -434,39 +398,3 @@ class Client:
 def _require_one(name: str | None, selector: str | None) -> None:
     if (name is None) == (selector is None):
         raise Refused("give either a cluster's name or a selector")
-
-
-def _parse_phase(text: str) -> Phase:
-    """Return the phase that a user typed. A misspelt one is refused, since a wait for it would never end."""
-    found = next((phase for phase in Phase if _fold(phase) == _fold(text)), None)
-    if found is None:
-        raise Refused(f"{text} is not a phase. {suggestion(text, list(Phase))}")
-    return found
-
-
-def _fold(text: str) -> str:
-    """Return text without spaces or capitals, so that `West Europe` matches `westeurope`."""
-    return "".join(text.split()).lower()
-
-
-def shell_lines(outputs: Json) -> str:
-    """Return one `TRUEUP_NAME=value` for each output, quoted so that a shell takes the value as text."""
-    lines: dict[str, str] = {}
-    for name, value in _flatten("TRUEUP", outputs):
-        unique, count = name, 1
-        while unique in lines:  # Subnets named a-b and a.b would otherwise get the same variable.
-            count += 1
-            unique = f"{name}_{count}"
-        lines[unique] = f"{unique}={shlex.quote(value)}\n"
-    return "".join(lines.values())
-
-
-def _flatten(name: str, value: Any) -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]", "_", key)
-            yield from _flatten(f"{name}_{words.upper()}", item)
-    elif isinstance(value, list):
-        yield name, " ".join(map(str, value))
-    else:
-        yield name, str(value).lower() if isinstance(value, bool) else str(value)

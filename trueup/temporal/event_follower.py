@@ -17,7 +17,8 @@ from temporalio.service import RPCError
 from trueup.model.contracts import cluster_workflow_id
 from trueup.model.errors import Unanswered, UnknownCluster, UnreadableRun
 from trueup.model.events import ClusterEvent, by_time
-from trueup.temporal.cluster_client import ClusterClient, describe_workflow, is_transient
+from trueup.temporal.cluster_client import ClusterClient, describe_workflow
+from trueup.temporal.diagnosis import is_transient
 from trueup.temporal.fan_out import CONCURRENCY
 
 _GOES_ON = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)

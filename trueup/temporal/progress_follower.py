@@ -15,7 +15,8 @@ from trueup.model.contracts import Progress, cluster_workflow_id
 from trueup.model.errors import NoWorker, Overloaded, UnknownCluster, WorkflowStuck
 from trueup.model.request import Outcome
 from trueup.model.status import Condition, Phase, Status
-from trueup.temporal.cluster_client import ClusterClient, is_transient
+from trueup.temporal.cluster_client import ClusterClient
+from trueup.temporal.diagnosis import is_transient
 
 _LONGEST_SILENCE = 30.0
 """A workflow that seems unchanged is still queried after this many seconds, to find out if its workers have gone."""

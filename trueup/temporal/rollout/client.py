@@ -30,8 +30,10 @@ from trueup.model.rollout import (
     RolloutStatus,
     rollout_workflow_id,
 )
-from trueup.temporal.cluster_client import RESEND_TYPES, ClusterClient, describe_workflow, is_transient
+from trueup.temporal.cluster_client import ClusterClient, describe_workflow
+from trueup.temporal.diagnosis import is_transient
 from trueup.temporal.fan_out import for_each
+from trueup.temporal.request_sender import RESEND_TYPES
 from trueup.temporal.rollout.revert import RevertReview
 from trueup.temporal.rollout.review import Candidate, Review, RolloutPlan, basis_digest, request_digest
 from trueup.temporal.rollout.turns import Turns

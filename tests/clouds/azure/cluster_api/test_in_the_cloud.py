@@ -21,7 +21,7 @@ from tests.clouds.azure.cluster_api.documents import (
 from tests.manifest.files import reading, resources
 from tests.rig.stack import SHARED, run, trueup
 from trueup.starter import Refused, load
-from trueup.starter.client import shell_lines
+from trueup.starter.exports import shell_lines
 from trueup.temporal.connection import task_queue
 
 PUBLISHED = sorted((SHARED / "manifests" / "capz").glob("*.yaml"))
