@@ -1,6 +1,5 @@
 """The errors that trueup raises, and how a cloud's errors are classified."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -43,22 +42,6 @@ class UidMismatch(Refused):
 
     def __init__(self, name: str, asked: str, actual: str) -> None:
         super().__init__(f"the request is for uid {asked}, but the cluster named {name} has uid {actual}")
-
-
-class WorkerOutdated(Refused):
-    """The worker is older than the client, and does not know a field of the request."""
-
-    def __init__(self, fields: Sequence[str]) -> None:
-        super().__init__(
-            f"the worker is older than this client, and does not know a part of the request ({', '.join(fields)}). "
-            "Nothing was changed. Upgrade the workers, or use a client of their release"
-        )
-
-    @classmethod
-    def behind(cls, message: str) -> Self | None:
-        """Return this error if it explains the refusal of a request that this client has validated."""
-        fields = re.findall(r"([\w.]+): Extra inputs are not permitted", message)
-        return cls(fields) if fields and "invalid request: " in message else None
 
 
 class Unreachable(TrueupError):

@@ -16,7 +16,7 @@ from trueup.model.access import DEFAULT_TTL, IssuedCertificate, SealedAnswer
 from trueup.model.attribution import UNSTATED
 from trueup.model.base import Json
 from trueup.model.discovery import DiscoverInput, Discovery
-from trueup.model.errors import Refused, TrueupError, UnknownCluster, WorkerOutdated
+from trueup.model.errors import Refused, TrueupError, UnknownCluster
 from trueup.model.events import ClusterEvent, Since, by_time, start_time
 from trueup.model.history import Generation
 from trueup.model.kubernetes import PROXY_SETTING
@@ -30,6 +30,7 @@ from trueup.starter.listing import find_clusters, parse_phase
 from trueup.starter.rollouts import Rollouts
 from trueup.temporal.cluster_client import ClusterClient
 from trueup.temporal.connection import connect, task_queue
+from trueup.temporal.diagnosis import outdated_worker
 from trueup.temporal.event_follower import EventFollower
 from trueup.temporal.fan_out import fan_out
 from trueup.temporal.progress_follower import follow_progress
@@ -388,7 +389,7 @@ class Client:
                 break
         if progress.outcome is None:
             # A workflow that cannot read its start input has no request id, and fails without an outcome.
-            outdated = WorkerOutdated.behind("; ".join(each.message for each in progress.status.conditions))
+            outdated = outdated_worker("; ".join(each.message for each in progress.status.conditions))
             raise outdated or TrueupError(contracts.off_record(name), reason="OutcomeUnknown")
         if progress.outcome.state in ("failed", "superseded"):
             raise RequestFailed(progress.outcome, progress.status)

@@ -1,5 +1,6 @@
 """Says why a call to a workflow has failed or got no answer."""
 
+import re
 from datetime import timedelta
 
 from temporalio.api.common.v1 import WorkflowExecution
@@ -10,7 +11,7 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
 from trueup.model.contracts import cluster_workflow_id
-from trueup.model.errors import NoWorker, Overloaded, Refused, Unanswered, WorkerOutdated, WorkflowStuck, refusal
+from trueup.model.errors import NoWorker, Overloaded, Refused, Unanswered, WorkflowStuck, refusal
 from trueup.model.failure import Failure
 
 TIMED_OUT = (RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED)
@@ -26,7 +27,19 @@ def is_transient(error: RPCError) -> bool:
 def refusal_of(error: ApplicationError) -> Refused:
     """Return a worker's refusal as the error that a caller gets."""
     details = Failure.of(error)  # A worker of release 0.1.0 sends none.
-    return WorkerOutdated.behind(error.message) or refusal(error.message, details.reason if details else "Refused")
+    return outdated_worker(error.message) or refusal(error.message, details.reason if details else "Refused")
+
+
+def outdated_worker(message: str) -> Refused | None:
+    """Return the real cause if a worker has refused a field of a request that this client has validated."""
+    fields = re.findall(r"([\w.]+): Extra inputs are not permitted", message)
+    if not fields or "invalid request: " not in message:
+        return None
+    return Refused(
+        f"the worker is older than this client, and does not know a part of the request ({', '.join(fields)}). "
+        "Nothing was changed. Upgrade the workers, or use a client of their release",
+        reason="WorkerOutdated",
+    )
 
 
 async def why_unanswered(temporal: Client, name: str, last_error: RPCError | None) -> Unanswered | RPCError:
