@@ -27,8 +27,8 @@ from trueup.activities.resource import ResourceActivities
 from trueup.activities.rollout import RolloutActivities
 from trueup.activities.search_attributes import SearchAttributeActivities
 from trueup.activities.services import ServiceActivities
-from trueup.activities.state_cache import StateCache
 from trueup.activities.validation import validate_manifest
+from trueup.activities.watcher.activity import WatcherActivities
 from trueup.activities.webhook import WebhookActivities
 from trueup.clouds.connections import Connections
 from trueup.clouds.kubernetes.sealing_keys import sealing_keys
@@ -42,6 +42,7 @@ from trueup.service.stopping import begin_stopping, stop_signal
 from trueup.temporal.cluster_client import ClusterClient
 from trueup.temporal.connection import connect, task_queue
 from trueup.temporal.fleet import Fleet
+from trueup.temporal.watcher import watcher_kept_running
 from trueup.workflows import patches
 from trueup.workflows.cluster.workflow_types import WORKFLOWS
 from trueup.workflows.doctor import CheckWorker
@@ -106,11 +107,14 @@ async def running(settings: Settings, runner: WorkflowRunner | None = None) -> A
             activities=[
                 planning.make_plan,
                 planning.preview_plan,
+                planning.read_kubernetes,
+                WatcherActivities(clouds).watch,
                 resources.create,
                 resources.update,
                 resources.delete,
                 resources.skip,
                 pools.plan,
+                pools.read_nodes,
                 pools.drain_node,
                 pools.delete_node,
                 ServiceActivities(settings).delete_services,
@@ -132,7 +136,6 @@ async def running(settings: Settings, runner: WorkflowRunner | None = None) -> A
             ],
             interceptors=[
                 Instrumentation(),
-                StateCache(cluster_client, _CACHED_CLUSTERS),
                 AllowList(settings),
                 Admission(_ACTIVITY_SLOTS),
             ],
@@ -144,7 +147,7 @@ async def running(settings: Settings, runner: WorkflowRunner | None = None) -> A
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
             max_heartbeat_throttle_interval=timedelta(seconds=1),  # A cancellation arrives in a heartbeat's answer.
         )
-        async with _doctor_worker(temporal, queue, doctor), worker:
+        async with _doctor_worker(temporal, queue, doctor), worker, watcher_kept_running(temporal, queue):
             host = temporal.service_client.config.target_host
             log.info("polling the task queue %s at %s as worker %s", queue, host, WORKER_IDENTITY)
             yield worker

@@ -27,7 +27,7 @@ class AddOns:
         self.installed = {}
         self.before_write = None
 
-    async def observe(self, owner, handles, *, read_directly=True):
+    async def observe(self, owner, handles):
         found = {handle.key: self.installed.get(handle.id) for handle in handles}
         return {key: live for key, live in found.items() if live}
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from temporalio import activity
 
+from trueup.activities.allow_list import AllowList
 from trueup.activities.failures import as_application_errors
 from trueup.activities.heartbeat import heartbeating
 from trueup.activities.plans.apply import ApplyPlanning
@@ -14,7 +15,9 @@ from trueup.activities.plans.compensation import RollbackPlanning
 from trueup.activities.plans.delete import DeletePlanning
 from trueup.activities.plans.kubernetes import under_newest_key
 from trueup.activities.plans.repair import RepairPlanning
+from trueup.activities.plans.watch import kubernetes_fingerprint, watch_after
 from trueup.activities.validation import cluster_name, load_manifest
+from trueup.clouds import readings
 from trueup.clouds.connections import Connections
 from trueup.clouds.loader import LoadedManifest
 from trueup.clouds.protocol import IDLE
@@ -27,7 +30,8 @@ from trueup.model.plan_basis import PlanBasis
 from trueup.model.request import Request
 from trueup.model.resource import ClusterIdentity
 from trueup.model.state import ManagedState
-from trueup.model.status import Phase, shown
+from trueup.model.status import Phase
+from trueup.model.watch import READ_KUBERNETES, KubernetesCheck
 from trueup.temporal.cluster_client import ClusterClient
 
 _PLANNING: dict[str, type[Planning]] = {
@@ -52,19 +56,35 @@ class PlanningActivities:
         async with heartbeating():
             with as_application_errors():
                 IDLE.set(plan_input.idle)
-                plan = await self._plan(plan_input)
-                has_news = plan != Plan(conditions=plan.conditions) or shown(plan.conditions) != plan_input.conditions
-                if has_news and not plan_input.read_directly:
-                    # A listing can lag, so nothing is written, recorded or reported without a direct read.
-                    return await self._plan(plan_input.model_copy(update={"read_directly": True}))
+                if plan_input.idle and plan_input.managed.desired is None:
+                    plan_input.managed = await self._state_left_out(plan_input.managed.owner)
+                offered = load_manifest(plan_input.request) if plan_input.request else None
+                with readings.recording(enabled=plan_input.idle) as fingerprints:
+                    planning = await _PLANNING[plan_input.purpose](self.connections, plan_input, offered).run()
+                plan = planning.plan()
+                if plan_input.request is None:  # An apply's first plan reseals by itself, and a delete has no need to.
+                    plan.resealed = under_newest_key(self.connections.settings, plan_input.managed.owner.kubernetes)
+                if plan_input.idle:
+                    plan.watch = watch_after(planning, plan, fingerprints)
                 return plan
 
-    async def _plan(self, plan_input: PlanInput) -> Plan:
-        offered = load_manifest(plan_input.request) if plan_input.request else None
-        plan = (await _PLANNING[plan_input.purpose](self.connections, plan_input, offered).run()).plan()
-        if plan_input.request is None:  # An apply's first plan reseals by itself, and a delete has no need to.
-            plan.resealed = under_newest_key(self.connections.settings, plan_input.managed.owner.kubernetes)
-        return plan
+    async def _state_left_out(self, owner: ClusterIdentity) -> ManagedState:
+        """Ask the workflow for its state. An idle check that release 0.1.0 scheduled carries only a digest of it."""
+        managed = await self.cluster_client.managed(owner.name)
+        if managed is None or managed.desired is None:
+            raise UnknownCluster(owner.name)
+        AllowList(self.connections.settings).require(managed)
+        return managed
+
+    @activity.defn(name=READ_KUBERNETES)
+    async def read_kubernetes(self, check: KubernetesCheck) -> str:
+        """Return the fingerprint of a cluster's resources inside Kubernetes, which the watcher does not read."""
+        if under_newest_key(self.connections.settings, check.owner.kubernetes):
+            return ""  # This matches no fingerprint, so a whole check follows, and that reseals the authorities.
+        async with heartbeating():
+            with as_application_errors():
+                IDLE.set(True)
+                return kubernetes_fingerprint(await self.connections.observe(check.owner, check.records))
 
     @activity.defn(name=contracts.PREVIEW_PLAN)
     async def preview_plan(self, value: Any) -> Preview:

@@ -42,13 +42,11 @@ class Connections:
             groups.setdefault(self.driver(owner, handle.kind), []).append(handle)
         return groups
 
-    async def observe(
-        self, owner: ClusterIdentity, handles: Iterable[Handle], *, read_directly: bool = True
-    ) -> dict[str, Observed]:
+    async def observe(self, owner: ClusterIdentity, handles: Iterable[Handle]) -> dict[str, Observed]:
         """Return the resources that exist, by key, each read by its own driver."""
         found: dict[str, Observed] = {}
         for driver, own in self.by_driver(owner, handles).items():
-            found |= await driver.observe(owner, own, read_directly=read_directly)
+            found |= await driver.observe(owner, own)
         return found
 
     async def aclose(self) -> None:

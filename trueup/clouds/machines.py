@@ -9,7 +9,7 @@ from trueup.model.resource import ClusterIdentity, Observed
 
 
 class Machines(Protocol):
-    """Reads a cloud's machines in bulk. A call may cost a request for each page, but never one for each machine."""
+    """Reads a cloud's machines in bulk, at a request for each page and not one for each machine."""
 
     async def zones(self, owner: ClusterIdentity, spec: PoolSpec) -> list[str]:
         """Return the zones in which this pool can have a machine."""
@@ -18,9 +18,12 @@ class Machines(Protocol):
         """Return every machine and part in the place where this cluster's would be, by key. The listing may lag."""
 
     async def health(
-        self, owner: ClusterIdentity, spec: PoolSpec, machines: Mapping[str, Observed], max_age: float
+        self, owner: ClusterIdentity, spec: PoolSpec, machines: Mapping[str, Observed], *, one_by_one: bool
     ) -> dict[str, MachineHealth]:
-        """Return each machine's health by key. It may use what was read for any pool in the last `max_age` seconds."""
+        """Return each machine's health by key. A pool at rest asks `one_by_one`.
+
+        It checks rarely, and if each did so from a listing of the whole account, every worker would fetch that.
+        """
 
 
 class MachineCloud(Protocol):

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, runtime_check
 if TYPE_CHECKING:
     # Every command imports this module, and one that reads no manifest must not wait for the schemas and the planner.
     from trueup.clouds.accounts import Accounts
+    from trueup.clouds.readings import Rereader
     from trueup.kubernetes.schema import Kubernetes
     from trueup.manifest.cluster_api import Importer
     from trueup.manifest.schema import Manifest
@@ -66,10 +67,8 @@ class WriteResult:
 class Driver(Protocol):
     """Reads and writes resources, for all of a worker's clusters. Every failure is a classified `CloudError`."""
 
-    async def observe(
-        self, owner: ClusterIdentity, handles: Sequence[Handle], *, read_directly: bool = True
-    ) -> dict[str, Observed]:
-        """Return the resources that exist, by key. Unless `read_directly`, a shared listing that lags may answer."""
+    async def observe(self, owner: ClusterIdentity, handles: Sequence[Handle]) -> dict[str, Observed]:
+        """Return the resources that exist, by key."""
 
     async def contents(
         self, owner: ClusterIdentity, container: Handle, ours: Mapping[str, Observed]
@@ -111,6 +110,10 @@ class Driver(Protocol):
 
 class Cloud(Driver, Protocol):
     """A worker's connection to a cloud: the driver of that cloud's resources, with its credentials and rate limiter."""
+
+    @property
+    def rereader(self) -> Rereader:
+        """What the watcher repeats a drift check's reads with."""
 
     def target(self, owner: ClusterIdentity) -> str:
         """Return the endpoint and the account, as a plan shows them."""

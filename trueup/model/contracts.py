@@ -96,16 +96,10 @@ class PlanInput(Model):
 
     purpose: Literal["apply", "repair", "report", "rollback", "delete"]
     managed: ManagedState = Field(alias="ledger")
-    digest: str = ""
-    """If set, `managed` holds only the owner, and the worker's state cache supplies the state with this digest."""
     request: Request | None = None
     """A new apply, or the delete. The plan of a delete has none if it is for a cluster that has expired."""
-    read_directly: bool = Field(True, alias="direct")
-    """If false, the cloud's driver may answer from a shared listing."""
     idle: bool = False
-    """Nobody is waiting for this plan."""
-    conditions: list[Condition] = Field(default_factory=list)
-    """The conditions in status now. A plan made from a listing may repeat them, but may not add to them."""
+    """Nobody is waiting for this plan. If it finds nothing to do, it comes with a watch."""
 
 
 class StepInput(Model):

@@ -14,6 +14,7 @@ from trueup.model.pool import PoolSpec
 from trueup.model.resource import ClusterIdentity, Inventory, Record
 from trueup.model.secret import Secret
 from trueup.model.status import Condition, MachineStatus, Notice
+from trueup.model.watch import Watch
 
 MACHINE_POOL = "MachinePool"
 PLAN_POOL, DRAIN_NODE, DELETE_NODE = "PlanPool", "DrainNode", "DeleteNode"
@@ -386,6 +387,8 @@ class PoolPlan(Model):
     complete: bool = False
     orphaned: bool = False
     """The cluster's workflow has ended, or no longer knows of this pool, so the pool's workflow must end too."""
+    watch: Watch | None = None
+    """Set by an idle pass that finds the pool at rest."""
 
     def applied_to(self, records: Inventory) -> Inventory:
         """Return the records as they are when this plan's steps begin."""

@@ -15,6 +15,7 @@ from trueup.model.pool import PoolSpec
 from trueup.model.resource import ClusterIdentity, Record, UnconfirmedCreate
 from trueup.model.services import ServiceRemoval
 from trueup.model.status import Condition, Leftover, Notice
+from trueup.model.watch import Watch
 
 
 class Action(StrEnum):
@@ -158,6 +159,8 @@ class Plan(Model):
     """An apply's changes in one line, for its event."""
     forward_only: bool = False
     """A rollback would destroy something that this apply did not make."""
+    watch: Watch | None = None
+    """Set by an idle check after which only a change to what it read can make work."""
 
 
 class FieldChange(Model):

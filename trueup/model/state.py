@@ -1,7 +1,6 @@
 """What a cluster's workflow carries across continue-as-new. There is no other database."""
 
 from datetime import datetime, timedelta
-from hashlib import sha256
 from typing import Literal
 
 from pydantic import Field
@@ -96,9 +95,6 @@ class ManagedState(Model):
         """The pools of the applied manifest, and of the one that is being applied."""
         manifests = [self.desired, self.saga.desired if self.saga else None]
         return {spec.name for desired in manifests if desired for spec in desired.pools}
-
-    def digest(self) -> str:
-        return sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:32]
 
 
 class QueuedRequest(Model):

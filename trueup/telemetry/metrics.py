@@ -1,9 +1,9 @@
-"""A worker's Prometheus counters and histograms.
+"""A worker's Prometheus metrics.
 
 No label here holds a cluster's name or a user's text, so the number of series is bounded.
 """
 
-from prometheus_client import Counter, Histogram
+from prometheus_client import Counter, Gauge, Histogram
 
 _DURATION_BUCKETS = (1, 2.5, 5, 15, 30, 60, 120, 300, 600, 1200, 3600)
 
@@ -12,6 +12,8 @@ THROTTLED = Counter("trueup_cloud_throttled", "Calls that a cloud refused for th
 DRIFT_CHECKS = Counter("trueup_drift_checks", "Checks for drift that read the whole cluster.")
 DRIFT_FOUND = Counter("trueup_drift_found", "Resources that differed from their manifest, at each check.")
 DRIFT_REPAIRED = Counter("trueup_drift_repaired", "Resources that were brought back to their manifest.")
+WATCHED = Gauge("trueup_watched", "Clusters and pools that the watcher watches for, on the worker that runs it.")
+WAKE_UPS = Counter("trueup_wake_ups", "Signals with which the watcher had a cluster or a pool check for drift.")
 ENTRIES_ADDED = Counter(
     "trueup_entries_added", "Rules, routes and other entries that others added to what trueup owns."
 )

@@ -69,7 +69,7 @@ class ScriptedCloud:
     async def observe(self, owner, handles):
         return {handle.key: self.resources[handle.id] for handle in handles if handle.id in self.resources}
 
-    async def health(self, owner, spec, machines, max_age):
+    async def health(self, owner, spec, machines, *, one_by_one):
         return dict.fromkeys(machines, MachineHealth(off=False, healthy=True))
 
     @activity.defn(name=machine.PLAN_POOL)

@@ -145,7 +145,7 @@ class Planning:
 
     async def _observe_cloud(self, handles: Iterable[Handle]) -> None:
         draft, wanted = self.draft, [assigned_ids.with_recorded_id(self.draft, handle) for handle in handles]
-        draft.observed |= await self.connections.observe(self.owner, wanted, read_directly=self.input.read_directly)
+        draft.observed |= await self.connections.observe(self.owner, wanted)
         absent = [handle for handle in wanted if handle.key not in draft.observed]
         draft.observed |= await look_again(self.connections, self.owner, absent, self.managed.inventory)
         for key in draft.observed.keys() & draft.records.keys():

@@ -10,7 +10,8 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from trueup.activities.failures import as_application_errors
 from trueup.activities.heartbeat import heartbeating
-from trueup.activities.pool.snapshot import kubernetes, take_snapshot
+from trueup.activities.pool.snapshot import is_steady, kubernetes, kubernetes_fingerprint, read_nodes, take_snapshot
+from trueup.clouds import readings
 from trueup.clouds.connections import Connections
 from trueup.clouds.fair_share import Deferred
 from trueup.clouds.protocol import IDLE
@@ -25,6 +26,7 @@ from trueup.model.plan import Action
 from trueup.model.resource import ClusterIdentity
 from trueup.model.revision import newest_revision
 from trueup.model.state import ManagedState
+from trueup.model.watch import READ_NODES, Watch
 from trueup.plan.draft import PlanDraft
 from trueup.plan.pool.planner import plan_pool, start_pass
 from trueup.plan.stale_state import everything_vanished
@@ -57,9 +59,14 @@ class PoolActivities:
         # Planning changes the inventory in place, and JSON is a far cheaper way back than a deep copy.
         saved, now = state.model_dump_json(), datetime.now(UTC)
         draft = start_pass(state, MachineSnapshot({}), kinds, now)
-        await take_snapshot(self.clouds, draft, idle=state.idle)
+        was_steady = state.idle and is_steady(draft)
+        with readings.recording(enabled=was_steady) as fingerprints:
+            await take_snapshot(self.clouds, draft, idle=state.idle)
         # After a reset the cluster may not know of this pool, which must not rebuild what the delete removes.
         plan = plan_pool(draft, observe_only=command.goal == "run" and cluster_type == DELETE_CLUSTER)
+        if was_steady and is_steady(draft) and _is_at_rest(plan):
+            cloud, nodes = manifest_kind(command.owner.kind).provider.name, kubernetes_fingerprint(draft.snapshot)
+            plan.watch = Watch.of(cloud, command.spec.interval, fingerprints, nodes)
         disrupts = plan.drains or any(step.action in (Action.CREATE, Action.DELETE) for step in plan.steps)
         if not disrupts or command.goal == "delete":
             return plan
@@ -92,6 +99,13 @@ class PoolActivities:
         states = (managed, await _managed_state(owner) or managed)
         return None if any(each.saga and newest <= each.owner.revision for each in states) else newest
 
+    @activity.defn(name=READ_NODES)
+    async def read_nodes(self, command: PoolCommand) -> str:
+        """Return the fingerprint of what a pass would read from Kubernetes, which the watcher does not read."""
+        async with heartbeating():
+            with as_application_errors():
+                return kubernetes_fingerprint(await read_nodes(self.clouds.settings, command))
+
     @activity.defn(name=machine.DRAIN_NODE)
     async def drain_node(self, node: NodeInput) -> DrainResult:
         """Evict what can be evicted now. Past its deadline, a drain is done even if Kubernetes does not answer."""
@@ -113,6 +127,11 @@ class PoolActivities:
                     if isinstance(node.access, KubernetesAccess):
                         await api.delete_mirror_pods(node.node_name, heartbeat.confirm)
                     await api.delete_node(node.node_name, heartbeat.confirm)
+
+
+def _is_at_rest(plan: PoolPlan) -> bool:
+    """Return whether the plan has no work, no news and nothing that it waits for."""
+    return plan == PoolPlan(inventory=plan.inventory, complete=plan.complete)
 
 
 async def _managed_state(owner: ClusterIdentity) -> ManagedState | None:

@@ -3,13 +3,17 @@
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, cast
 
+from pydantic_core import to_jsonable_python
+
 from trueup.activities.eventual_consistency import look_again
 from trueup.clouds.connections import Connections
 from trueup.clouds.machines import MachineCloud, Machines
 from trueup.clouds.protocol import Settings
+from trueup.model.base import digest_of
 from trueup.model.errors import CloudError
 from trueup.model.kubernetes import KubernetesAccess
-from trueup.model.machine import MachineStage
+from trueup.model.machine import MachineStage, PoolCommand
+from trueup.model.machine_snapshot import MachineSnapshot
 from trueup.model.resource import ClusterIdentity
 from trueup.model.secret import Secret
 from trueup.plan.diff import excluding
@@ -41,9 +45,7 @@ async def take_snapshot(clouds: Connections, draft: PoolPlanDraft, *, idle: bool
         return
     keys = {*reread, *(each.key for each in draft.inventory.machines.values())} & snapshot.observed.keys()
     found = {key: snapshot.observed[key] for key in keys if draft.records.is_machine(key)}
-    # Health that is at most half an interval old still shows trouble by the second check.
-    max_age = draft.spec.interval / 2 if idle and _is_steady(draft) else 0
-    snapshot.health = await machines.health(owner, draft.spec, found, max_age)
+    snapshot.health = await machines.health(owner, draft.spec, found, one_by_one=idle and is_steady(draft))
     # Until a control plane has a machine, a call could only wait for its time-out.
     if draft.spec.reaches_kubernetes and (found or not draft.spec.runs_etcd):
         await _read_kubernetes(clouds.settings, draft)
@@ -94,7 +96,25 @@ def _keys_that_should_exist(draft: PoolPlanDraft) -> list[str]:
     return [*(machine.key for machine in running), *disks]
 
 
-def _is_steady(draft: PoolPlanDraft) -> bool:
-    """Return whether nothing is under way or due, so that no decision rests on how fresh the machines' health is."""
+def is_steady(draft: PoolPlanDraft) -> bool:
+    """Return whether nothing is under way or due."""
     fine = [m for m in draft.inventory.in_stage(MachineStage.READY) if not (m.unhealthy_since or m.reasons)]
     return draft.command.goal == "run" and len(fine) == len(draft.inventory.machines) == draft.spec.replicas
+
+
+async def read_nodes(settings: Settings, command: PoolCommand) -> MachineSnapshot:
+    """Return a snapshot of Kubernetes alone, for a pool whose machines were all up when it last read the cloud."""
+    from trueup.clouds.kubernetes.observation import observe_kubernetes  # It is slow to import, as explained above.
+
+    await observe_kubernetes(settings, command, snapshot := MachineSnapshot({}), ())
+    return snapshot
+
+
+def kubernetes_fingerprint(snapshot: MachineSnapshot) -> str:
+    """Return a fingerprint of what the snapshot holds from Kubernetes, which is empty if it holds nothing."""
+    if snapshot.nodes is None:
+        return ""
+    members = sorted(snapshot.members or [], key=lambda member: member.id)
+    return digest_of(
+        to_jsonable_python({"nodes": snapshot.nodes, "tokens": sorted(snapshot.tokens or []), "etcd": members})
+    )

@@ -38,9 +38,7 @@ class AddonDriver(KubernetesDriver):
         async with self.connect(owner) as client:
             yield await ObjectApi(client).discover()
 
-    async def observe(
-        self, owner: ClusterIdentity, handles: Sequence[Handle], *, read_directly: bool = True
-    ) -> dict[str, Observed]:
+    async def observe(self, owner: ClusterIdentity, handles: Sequence[Handle]) -> dict[str, Observed]:
         async with self.api(owner) as api:
             found = await all_of(_observe(api, handle) for handle in handles)
         return {handle.key: live for handle, live in zip(handles, found, strict=True) if live}

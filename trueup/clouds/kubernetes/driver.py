@@ -32,9 +32,7 @@ class KubernetesDriver:
         assert self.hosting_cloud
         return self._hosted.connected(self.hosting_cloud(owner), owner)
 
-    async def observe(
-        self, owner: ClusterIdentity, handles: Sequence[Handle], *, read_directly: bool = True
-    ) -> dict[str, Observed]:
+    async def observe(self, owner: ClusterIdentity, handles: Sequence[Handle]) -> dict[str, Observed]:
         raise NotImplementedError
 
     async def write(

@@ -15,9 +15,7 @@ from trueup.model.resource import ClusterIdentity, Handle, Observed, OwnerTags, 
 class EtcdMemberDriver(KubernetesDriver):
     """The driver of etcd's members. A step names a member by its id, which etcd never gives to another."""
 
-    async def observe(
-        self, owner: ClusterIdentity, handles: Sequence[Handle], *, read_directly: bool = True
-    ) -> dict[str, Observed]:
+    async def observe(self, owner: ClusterIdentity, handles: Sequence[Handle]) -> dict[str, Observed]:
         assert owner.kubernetes
         async with etcd_of(self.settings, owner.kubernetes) as etcd:
             # The health of a member that is to go does not matter, and asking a dead one would only cost time.

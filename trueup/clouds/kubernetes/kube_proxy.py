@@ -18,9 +18,7 @@ _IMAGE = re.compile(r"([^@]+):v([0-9]+\.[0-9]+\.[0-9]+)")
 class KubeProxyDriver(KubernetesDriver):
     """Sets the tag of kube-proxy's image. It leaves alone one that a user has deleted, or given another kind of tag."""
 
-    async def observe(
-        self, owner: ClusterIdentity, handles: Sequence[Handle], *, read_directly: bool = True
-    ) -> dict[str, Observed]:
+    async def observe(self, owner: ClusterIdentity, handles: Sequence[Handle]) -> dict[str, Observed]:
         async with self.connect(owner) as client:
             api = await ObjectApi(client).discover()
             daemon_set = await api.get(ObjectName("apps", "DaemonSet", SYSTEM_NAMESPACE, _NAME)) or {}

@@ -32,9 +32,7 @@ class KubeadmConfigDriver(KubernetesDriver):
     `configuration` is that as JSON, without the API's endpoint. `reachesKubelets` says whether the binding exists.
     """
 
-    async def observe(
-        self, owner: ClusterIdentity, handles: Sequence[Handle], *, read_directly: bool = True
-    ) -> dict[str, Observed]:
+    async def observe(self, owner: ClusterIdentity, handles: Sequence[Handle]) -> dict[str, Observed]:
         (handle,) = handles
         async with self.connect(owner) as client:
             text = ((await client.get(ConfigMap, handle.name, namespace=SYSTEM_NAMESPACE)).data or {}).get(_ENTRY, "")

@@ -33,9 +33,7 @@ async def machines_with_tokens(client: AsyncClient) -> set[str]:
 class TokenDriver(KubernetesDriver):
     """The driver of bootstrap tokens. A step's fields hold what the token is derived from, and never the token."""
 
-    async def observe(
-        self, owner: ClusterIdentity, handles: Sequence[Handle], *, read_directly: bool = True
-    ) -> dict[str, Observed]:
+    async def observe(self, owner: ClusterIdentity, handles: Sequence[Handle]) -> dict[str, Observed]:
         found = {}
         async with self.connect(owner) as client:
             for handle in handles:

@@ -1,5 +1,6 @@
 """Listings of resources, which come in pages and may lag behind writes."""
 
+import copy
 import re
 import time
 from collections.abc import Callable
@@ -34,7 +35,11 @@ def of_kind(request: Request, kind: Kind, parent: Resource | None) -> Reply:
         body = views.view(world, resource, request.version)
         return kind.render_for_query(world, resource, body, request.call.query, across_groups=parent is None)
 
-    return page(request, found, render, request.tenant.empty_pages)
+    reply = page(request, found, render, request.tenant.empty_pages)
+    if request.tenant.frozen_listings and parent is None:
+        url = f"{request.path}?{urlencode(request.call.query)}"
+        reply.body = world.frozen_pages[request.subscription].setdefault(url, copy.deepcopy(reply.body))
+    return reply
 
 
 def all_resources(request: Request, group: Resource | None) -> Reply:

@@ -56,6 +56,7 @@ class Tenant(ControlBody):
     aks_api_server: ApiServer | None = None
     listing_lag: float = Field(default=0, ge=0)
     provider_listing_lag: float = Field(default=0, ge=0)
+    frozen_listings: bool = False
     read_misses: int = Field(default=0, ge=0)
     page_size: int = Field(default=100, ge=1)
     empty_pages: int = Field(default=0, ge=0)

@@ -30,6 +30,8 @@ class World:
         """The ids of the operations in progress, by the key of their root."""
         self.recently_deleted: defaultdict[str, list[tuple[float, Resource]]] = defaultdict(list)
         """The (time of deletion, resource) pairs that a lagging listing still shows, by subscription."""
+        self.frozen_pages: defaultdict[str, dict[str, Json]] = defaultdict(dict)
+        """By subscription and then by URL, the pages that a frozen listing goes on serving."""
         self._children: Index = defaultdict(dict)
         self._users: Index = defaultdict(dict)
         self._by_type: Index = defaultdict(dict)
@@ -48,6 +50,8 @@ class World:
     def configure(self, subscription: str, settings: Json, *, merge: bool = True) -> Tenant:
         current = self.tenant(subscription).model_dump(exclude_unset=True) if merge else {}
         tenant = self._tenants[subscription] = Tenant.model_validate(current | settings)
+        if not tenant.frozen_listings:
+            self.frozen_pages.pop(subscription, None)
         self.context.store.put(TENANTS, subscription, tenant.model_dump(exclude_unset=True))
         return tenant
 

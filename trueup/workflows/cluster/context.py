@@ -15,6 +15,7 @@ from trueup.model.state import ClusterState
 from trueup.model.status import Condition
 from trueup.workflows import activity_calls, patches
 from trueup.workflows.activity_calls import ActivityFailure
+from trueup.workflows.check_schedule import CheckSchedule
 from trueup.workflows.cluster.pool_links import PoolLinks
 from trueup.workflows.cluster.request_queue import RequestQueue
 from trueup.workflows.cluster.transitions import Transitions
@@ -36,6 +37,7 @@ class ReconcileContext:
         self.transitions = Transitions(state, self.requests)
         self.pools = PoolLinks(state, self.requests, self.transitions)
         self.publisher = StatusPublisher(state)
+        self.checks = CheckSchedule(state.limits.idle_checks)
         self.turn_began = workflow.now()
         self.has_written = False
         self.should_continue_as_new = False
@@ -55,11 +57,13 @@ class ReconcileContext:
 
     async def plan(self, purpose: Any, request: Request | None = None) -> Plan | ActivityFailure:
         plan_input = PlanInput(purpose=purpose, managed=self.state.managed, request=request)
+        self.checks.begin_plan()
         call = activity_calls.start(contracts.MAKE_PLAN, plan_input, Plan, _SUMMARIES.get(purpose, DRIFT_CHECK_SUMMARY))
         return self.note_plan(await activity_calls.result_or_failure(call))
 
     def note_plan(self, plan: Plan | ActivityFailure) -> Plan | ActivityFailure:
         self.retry_after, self.was_suspended = plan.retry_after if isinstance(plan, ActivityFailure) else 0, False
+        self.checks.end_plan(plan.watch if isinstance(plan, Plan) else None)
         return plan
 
     async def execute(
@@ -116,17 +120,17 @@ class ReconcileContext:
     def _is_interrupted(self) -> bool:
         return bool(self.requests.pending("forget") or (self.state.delete_requests and not self.state.delete_started))
 
-    async def sleep(self, seconds: float | None, summary: str) -> None:
+    async def sleep(self, seconds: float | None, summary: str, until: Callable[[], bool] = lambda: False) -> None:
         """Publish the status, and wait for this long, until a request comes, or until the cluster expires."""
         self.publish()
         # An expiry that had passed when this turn began has been considered, and would make every wait end at once.
         if (expiry := self.state.next_expiry_attempt) and expiry > self.turn_began:
             left = max((expiry - workflow.now()).total_seconds(), _SHORTEST_SLEEP)
             seconds = left if seconds is None else min(seconds, left)
-        if not self.requests.has_new_request:
+        if not (self.requests.has_new_request or until()):
             with suppress(asyncio.TimeoutError):
                 await workflow.wait_condition(
-                    lambda: self.requests.has_new_request, timeout=seconds, timeout_summary=summary
+                    lambda: self.requests.has_new_request or until(), timeout=seconds, timeout_summary=summary
                 )
 
     def fail_reconciles(self, reconcile_ids: list[str], blocker: Condition | None) -> None:

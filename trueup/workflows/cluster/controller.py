@@ -116,6 +116,7 @@ class ClusterController:
             self._next_workflow_type() != info.workflow_type
             or has_finished
             or context.should_continue_as_new
+            or context.checks.needs_new_run
             or self._was_cancelled_to_pause  # Temporal delivers only one cancellation to each run.
             or info.is_continue_as_new_suggested()
             or history_is_full(state.limits)

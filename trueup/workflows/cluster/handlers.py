@@ -17,6 +17,7 @@ from trueup.model.failure import Failure
 from trueup.model.machine import REPORT_SIGNAL, PoolReport
 from trueup.model.request import Request, Verb
 from trueup.model.state import ManagedState, UnansweredWrite
+from trueup.model.watch import WATCHER_SIGNALS
 from trueup.workflows import patches, request_wording, signals
 from trueup.workflows.cluster import request_checks
 from trueup.workflows.cluster.controller import ClusterController
@@ -146,6 +147,8 @@ class ClusterWorkflow:
         """Take trueup's internal signals too, so that the UI's form offers only those that are meant for people."""
         if isinstance(self._run, ForwardingRun):
             self._run.forward_signal(name, values)
+        elif name in WATCHER_SIGNALS:
+            self._run.context.checks.take_signal(name, values)
         elif name == REPORT_SIGNAL and (report := signals.decoded(values, PoolReport)):
             self._run.context.pools.receive_report(report)
             self._run.context.publish()

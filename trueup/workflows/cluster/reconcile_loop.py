@@ -1,34 +1,32 @@
 """The reconcile loop: sleep, check for drift, and repair it. A paused cluster only reports its drift."""
 
-from typing import Any
+from typing import Any, TypeVar
 from zlib import crc32
 
 from temporalio import workflow
-from temporalio.common import Priority
 
 from trueup.model import contracts
 from trueup.model.contracts import PlanInput
 from trueup.model.plan import Action, Plan
-from trueup.model.state import ManagedState, Pause
+from trueup.model.state import Pause
+from trueup.model.watch import READ_KUBERNETES, KubernetesCheck, Watch
 from trueup.workflows import activity_calls
 from trueup.workflows.activity_calls import ActivityFailure
+from trueup.workflows.check_schedule import IDLE_PRIORITY
 from trueup.workflows.cluster import expiry
 from trueup.workflows.cluster.context import DRIFT_CHECK_SUMMARY, ReconcileContext
 
-_JITTER = 0.1
-"""The interval varies by this much, so that clusters that were made at one moment do not wake at one moment."""
-_READ_DIRECTLY_EVERY = 10
-"""One in this many idle checks reads each resource by itself, in case a shared listing hides a change."""
-_IDLE_PRIORITY = Priority(priority_key=4)
-"""This is behind the default of 3, which the work that people are waiting for has."""
+T = TypeVar("T")
 
 
 async def reconcile(context: ReconcileContext) -> None:
     """Run one turn of the loop."""
     if not context.requests.pending("reconcile") and (context.retry_after or not context.was_suspended):
-        await context.sleep(_interval(context), "until the next check")
+        await _sleep(context, _seconds_to_sleep(context), "until the next check")
         # A postponed expiry is tried again and again, and must not keep the checks from running.
         if context.requests.has_new_request or (expiry.is_due(context.state) and not context.state.postponed_expiry):
+            return
+        if not await _is_check_due(context):
             return
     await _check_for_drift(context, "repair")
 
@@ -42,13 +40,15 @@ async def stay_paused(context: ReconcileContext, pause: Pause) -> None:
         context.transitions.resume()
         return
     if not requests.pending("reconcile"):
-        interval = _interval(context)
-        await context.sleep(min(seconds_left, interval), "paused")
-        if requests.has_new_request or seconds_left <= interval:
+        seconds = _seconds_to_sleep(context)
+        await _sleep(context, min(seconds_left, seconds), "paused")
+        has_run_out = seconds_left <= seconds and not context.checks.is_woken
+        if requests.has_new_request or has_run_out or not await _is_check_due(context):
             return
     if managed.desired and not managed.saga and not context.state.delete_started:
         await _check_for_drift(context, "report")
     else:
+        context.checks.begin_plan()  # This drops a wake-up, which would otherwise end every sleep at once.
         requests.end_all(
             requests.pending("reconcile"), "failed", "the cluster is paused in the middle of a saga", "Paused"
         )
@@ -89,27 +89,39 @@ async def _plan_idle_check(context: ReconcileContext, purpose: Any) -> Plan | Ac
     """Plan a check that nobody asked for. It gives way to other work, and returns None if a request comes."""
     state, managed = context.state, context.state.managed
     context.transitions.count_idle_check()
-    # Each cluster starts at its own point in these cycles, so that a fleet's reads and memory stay even.
+    # Each cluster starts at its own point in this cycle, so that a fleet's memory stays even.
     count = state.idle_checks + crc32(managed.owner.uid.encode())
     context.should_continue_as_new = count % state.limits.idle_checks == 0
-    plan_input = PlanInput(
-        purpose=purpose,
-        managed=ManagedState(owner=managed.owner),
-        digest=managed.digest(),
-        read_directly=count % _READ_DIRECTLY_EVERY == 0,
-        idle=True,
-        conditions=state.conditions,
-    )
-    plan = await activity_calls.plan_unless(
-        contracts.MAKE_PLAN,
-        plan_input,
-        Plan,
-        DRIFT_CHECK_SUMMARY,
-        lambda: context.requests.has_new_request,
-        priority=_IDLE_PRIORITY,
-    )
+    context.checks.begin_plan()
+    plan_input = PlanInput(purpose=purpose, managed=managed, idle=True)
+    plan = await _unless_requested(context, contracts.MAKE_PLAN, plan_input, Plan, DRIFT_CHECK_SUMMARY)
+    if plan is None:
+        context.checks.abandon_plan()
     return None if plan is None else context.note_plan(plan)
 
 
-def _interval(context: ReconcileContext) -> float:
-    return max(context.policy.interval * workflow.random().uniform(1 - _JITTER, 1 + _JITTER), context.retry_after)
+def _seconds_to_sleep(context: ReconcileContext) -> float:
+    return max(context.checks.seconds_to_sleep(context.policy.interval), context.retry_after)
+
+
+async def _sleep(context: ReconcileContext, seconds: float, summary: str) -> None:
+    """Sleep until the watcher wakes the cluster too, unless the cloud has asked for this wait."""
+    await context.sleep(seconds, summary, until=lambda: context.checks.is_woken and not context.retry_after)
+
+
+async def _is_check_due(context: ReconcileContext) -> bool:
+    async def read_kubernetes(watch: Watch) -> object:
+        managed = context.state.managed
+        check = KubernetesCheck(owner=managed.owner, records=[managed.inventory[key] for key in watch.kubernetes_keys])
+        return await _unless_requested(context, READ_KUBERNETES, check, str, "check Kubernetes for drift")
+
+    return await context.checks.is_check_due(read_kubernetes) and not context.requests.has_new_request
+
+
+async def _unless_requested(
+    context: ReconcileContext, name: str, argument: object, result_type: type[T], summary: str
+) -> T | ActivityFailure | None:
+    """Run an activity that nobody is waiting for, or return None as soon as a request comes."""
+    return await activity_calls.plan_unless(
+        name, argument, result_type, summary, lambda: context.requests.has_new_request, priority=IDLE_PRIORITY
+    )

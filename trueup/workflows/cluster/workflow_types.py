@@ -20,6 +20,7 @@ from trueup.workflows.doctor import CheckWorker
 from trueup.workflows.pool.workflow import MachinePool
 from trueup.workflows.rollout.turn import RolloutTurn
 from trueup.workflows.rollout.workflow import RolloutClusters
+from trueup.workflows.watcher import WatchForDrift
 from trueup.workflows.webhook import DeliverEvents
 
 
@@ -95,6 +96,7 @@ WORKFLOWS = [
     ReconcileCluster,
     DeleteCluster,
     MachinePool,
+    WatchForDrift,
     DeliverEvents,
     PlanCluster,
     RolloutClusters,

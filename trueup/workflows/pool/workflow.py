@@ -16,14 +16,15 @@ from trueup.model.contracts import REFUSED_SIGNAL, cluster_workflow_id
 from trueup.model.machine import PlanPoolInput, PoolCommand, PoolInventory, PoolPlan, PoolReport, PoolState
 from trueup.model.state import FORMAT
 from trueup.model.status import Condition
+from trueup.model.watch import READ_NODES, WATCHER_SIGNALS
 from trueup.workflows import activity_calls, patches, request_wording, signals, ui_details
+from trueup.workflows.check_schedule import IDLE_PRIORITY, CheckSchedule
 from trueup.workflows.limits import POOL_LIMITS, history_is_full
 from trueup.workflows.pool.background import BackgroundWork
 from trueup.workflows.pool.plan_runner import PoolPlanRunner
 
 _SHORTEST_POLL, _LONGEST_POLL = 0.25, 15.0
 """The range of seconds between passes while a machine boots, a drain goes on, or a step is blocked."""
-_JITTER = 0.1
 _POLLS_IN_A_BUSY_ROLL = 5
 """New work resets the polls. While other work is in flight that happens often, so they start at this one, of 2 s."""
 
@@ -41,6 +42,7 @@ class MachinePool:
             if workflow.info().continued_run_id or workflow.info().parent:
                 raise  # A newer release wrote this state. The task fails, and waits for a worker of that release.
         self._background = BackgroundWork()
+        self._checks = CheckSchedule((self._state.limits if self._state else POOL_LIMITS).idle_checks)
         self._last_task_ids: list[str] = []
         self._last_tasks_succeeded = False
         self._has_ended = False
@@ -66,6 +68,7 @@ class MachinePool:
             await self._run_pass(command)
             # An interruption delays a roll, so its history may first grow to twice the usual size.
             needs_new_run = history_is_full(state.limits, times=2 if self._background.in_flight else 1)
+            needs_new_run |= self._checks.needs_new_run and not self._background.in_flight
             if needs_new_run or self._has_ended:
                 await self._background.interrupt()
             if self._refusals_in_flight:
@@ -74,7 +77,7 @@ class MachinePool:
                 return
             if needs_new_run:
                 state.format, state.limits = FORMAT, POOL_LIMITS
-                workflow.continue_as_new(state)
+                workflow.continue_as_new(state, memo=workflow.memo())
 
     @workflow.query
     def status(self) -> Json:
@@ -85,6 +88,8 @@ class MachinePool:
         """Take a command from the cluster. Any other signal is refused, in the cluster's events, where users look."""
         if name == machine.COMMAND_SIGNAL and (command := signals.decoded(values, PoolCommand)):
             self._take_command(command)
+        elif name in WATCHER_SIGNALS:
+            self._checks.take_signal(name, values)
         elif workflow.patched(patches.SIGNALS_ARE_PASSED_ON):
             cluster, pool = cluster_workflow_id(self.state.command.owner.name), self.state.command.spec.name
             message = f"{name[:100]}: pool {pool} takes no signals. Address the workflow {cluster}"
@@ -116,11 +121,16 @@ class MachinePool:
             await self._report(command, state.report.conditions if state.report else [], busy=True)
 
         is_idle = has_answered and not (self._last_task_ids or self._background.machines)
+        if is_idle and not await self._checks.is_check_due(lambda _: self._read_nodes(command)):
+            await self._sleep(command, "until the next check", poll=False)
+            return
+        self._checks.begin_plan()
         plan_input = PlanPoolInput(command=command, inventory=state.inventory, records=state.records, idle=is_idle)
         plan_input.in_flight = self._background.in_flight
         plan = await activity_calls.plan_unless(
             machine.PLAN_POOL, plan_input, PoolPlan, "look at the pool", lambda: state.command is not command
         )
+        self._checks.end_plan(plan.watch if isinstance(plan, PoolPlan) and state.command is command else None)
         if isinstance(plan, activity_calls.ActivityFailure):
             self._retry_after = plan.retry_after
         if plan is None or state.command is not command:
@@ -138,6 +148,15 @@ class MachinePool:
             state.inventory, state.records = plan.inventory, plan.applied_to(state.records)
             state.events += plan.events
             await self._run_plan(command, plan, plan_input.in_flight)
+
+    async def _read_nodes(self, command: PoolCommand) -> object:
+        def has_new_command() -> bool:
+            return self.state.command is not command
+
+        summary = "check the Nodes"
+        return await activity_calls.plan_unless(
+            READ_NODES, command, str, summary, has_new_command, priority=IDLE_PRIORITY
+        )
 
     async def _run_plan(self, command: PoolCommand, plan: PoolPlan, in_flight: Collection[str]) -> None:
         """Run the plan. After progress the next pass follows at once, and otherwise the pool reports and sleeps."""
@@ -219,17 +238,17 @@ class MachinePool:
     ) -> None:
         """Sleep until the next check, the end of a back-off or a new command. A `poll` starts short, and grows."""
         state = self.state
-        seconds = command.spec.interval * workflow.random().uniform(1 - _JITTER, 1 + _JITTER)
+        seconds = self._checks.seconds_to_sleep(command.spec.interval)
         if poll:
             seconds = min(seconds, _SHORTEST_POLL * 1.5 ** min(state.polls, 20), longest_poll or _LONGEST_POLL)
         state.polls = state.polls + 1 if poll else 0
         for back_off in filter(None, (state.inventory.launch_back_off, state.inventory.replacement_back_off)):
             if (left := (back_off.until - workflow.now()).total_seconds()) > -_SHORTEST_POLL:
                 seconds = min(seconds, max(left, 0) + _SHORTEST_POLL)
-        seconds, self._retry_after = max(seconds, self._retry_after), 0
+        seconds, may_be_woken, self._retry_after = max(seconds, self._retry_after), not self._retry_after, 0
         with suppress(asyncio.TimeoutError):
             await workflow.wait_condition(
-                lambda: state.command is not command or self._has_ended or until(),
+                lambda: state.command is not command or self._has_ended or until() or (may_be_woken and self._checks.is_woken),
                 timeout=seconds,
                 timeout_summary=summary[:100],
             )

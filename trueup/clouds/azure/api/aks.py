@@ -5,6 +5,7 @@ from base64 import b64decode
 from collections.abc import Sequence
 from dataclasses import replace
 
+from trueup.clouds import readings
 from trueup.clouds.azure.aks.identity import REGISTRY_TYPE
 from trueup.clouds.azure.aks.kind import AKS_API
 from trueup.clouds.azure.aks.managed_cluster import MANAGED_CLUSTER
@@ -65,34 +66,24 @@ def add_what_cluster_shows(cluster: Json, found: Sequence[tuple[Handle, Observed
             live.unknown = {"replicas"} if live.stopped else set()  # A stopped pool shows no nodes.
 
 
-class NodeImages:
-    """A worker's knowledge of the newest node images. Pools that are alike share an answer."""
+async def mark_outdated_images(arm: ArmClient, handles: Sequence[Handle], found: dict[str, Observed]) -> None:
+    """Set `outdated` on the pools whose images trueup upgrades, if AKS has a newer one."""
+    is_at_rest = all(
+        live.health == "ready" and not live.stopped
+        for handle in handles
+        if handle.kind == MANAGED_CLUSTER.name and (live := found.get(handle.key))
+    )
+    keys = [each.key for each in handles if isinstance(each, Resource) and each.disruption and each.key in found]
+    pools = [found[key] for key in keys if is_at_rest and found[key].health == "ready" and not found[key].stopped]
+    with readings.recording(enabled=False):  # A new image is not drift, and can wait for the cluster's own check.
+        await asyncio.gather(*(_mark_outdated_image(arm, pool) for pool in pools))
 
-    def __init__(self, arm: ArmClient) -> None:
-        self._arm = arm
-        self._newest: dict[tuple[str, ...], str] = {}
 
-    async def mark_outdated(
-        self, owner: ClusterIdentity, handles: Sequence[Handle], found: dict[str, Observed], *, read_directly: bool
-    ) -> None:
-        """Set `outdated` on the pools whose images trueup upgrades. Only `read_directly` asks AKS again."""
-        is_at_rest = all(
-            live.health == "ready" and not live.stopped
-            for handle in handles
-            if handle.kind == MANAGED_CLUSTER.name and (live := found.get(handle.key))
-        )
-        keys = [each.key for each in handles if isinstance(each, Resource) and each.disruption and each.key in found]
-        pools = [found[key] for key in keys if is_at_rest and found[key].health == "ready" and not found[key].stopped]
-        await asyncio.gather(*(self._mark(owner, pool, read_directly) for pool in pools))
-
-    async def _mark(self, owner: ClusterIdentity, pool: Observed, read_directly: bool) -> None:
-        image = pool.fields["nodeImage"] or ""
-        key = (owner.scope["subscriptionId"], owner.scope["location"], image, pool.fields["version"])
-        if read_directly or key not in self._newest:
-            profile = await self._arm.get(self._arm.url(f"{pool.id}/upgradeProfiles/default", AKS_API))
-            self._newest[key] = At("properties.latestNodeImageVersion").get(profile or {}) or ""
-        if _release_of(self._newest[key]) > _release_of(image):
-            pool.outdated[IMAGE_OUTDATED] = {"nodeImage": self._newest[key]}
+async def _mark_outdated_image(arm: ArmClient, pool: Observed) -> None:
+    profile = await arm.get(arm.url(f"{pool.id}/upgradeProfiles/default", AKS_API))
+    newest = At("properties.latestNodeImageVersion").get(profile or {}) or ""
+    if _release_of(newest) > _release_of(pool.fields["nodeImage"] or ""):
+        pool.outdated[IMAGE_OUTDATED] = {"nodeImage": newest}
 
 
 def _release_of(image: str) -> tuple[int, ...]:

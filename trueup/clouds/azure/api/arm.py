@@ -20,6 +20,8 @@ from azure.core.rest import HttpRequest
 from azure.mgmt.network.aio import NetworkManagementClient
 from azure.mgmt.resource.resources.aio import ResourceManagementClient
 
+from trueup.clouds import readings
+from trueup.clouds.azure.api import fingerprints
 from trueup.clouds.azure.api.credentials import Credential
 from trueup.clouds.azure.api.environments import environment
 from trueup.clouds.azure.api.errors import classify, is_throttling
@@ -39,7 +41,7 @@ _READ_TIMEOUT, _WRITE_TIMEOUT = 20, 60
 _DEADLINE_PREFIX = "/subscriptions/"
 """The write deadline spares a request for a token, because an error in one would be taken for a rejected credential."""
 _POOL = {"limit": 0, "keepalive_timeout": 60}
-"""The rate limiter already bounds each subscription. A connection stays open from one shared listing to the next."""
+"""The rate limiter already bounds each subscription. A connection stays open from one listing to the next."""
 
 
 @dataclass
@@ -77,6 +79,12 @@ class Response:
         if self.status != 200 or not isinstance(self.body, dict):
             raise self.error().of_a_read()
         return self.body
+
+    def fingerprint(self) -> str:
+        """Return what the watcher compares of the answer to a read."""
+        if self.status == 200:
+            return fingerprints.of_body(self.body)
+        return readings.ABSENT if self.status == 404 else readings.FAILED + self.error().code
 
     def error(self) -> CloudError:
         return classify(self.status, self.body, self.headers.get("x-ms-request-id", ""), self.retry_after)
@@ -124,6 +132,8 @@ class ArmClient:
             permit.bucket.record_response(permit.provider, response.headers, response.error() if throttled else None)
         code = response.error().code if response.status >= 400 else ""
         metrics.count_cloud_call("azure", method, response.status, code, throttled=throttled)
+        if method == "GET" and readings.is_recording():
+            readings.record(f"GET {url.removeprefix(self.endpoint)}", response.fingerprint())
         return response
 
     async def _send_through_sdk(self, request: HttpRequest) -> Response:
@@ -152,12 +162,17 @@ class ArmClient:
         """Return the resource's body, or None if it does not exist."""
         return (await self.send("GET", url)).body_if_found()
 
-    async def list_all(self, url: str | None) -> list[Json]:
+    async def list_all(self, url: str) -> list[Json]:
         """Return the items of every page of a listing. An empty page does not mean that the listing has ended."""
         items: list[Json] = []
-        while url and (page := await self.get(url)):
-            items += page.get("value") or []
-            url = page.get("nextLink")
+        next_url = url
+        with readings.recording(enabled=False):
+            while next_url and (page := await self.get(next_url)):
+                items += page.get("value") or []
+                next_url = page.get("nextLink", "")
+        if readings.is_recording():
+            members = {str(item.get("id")).lower(): fingerprints.of_body(item) for item in items}
+            readings.record(f"LIST {url.removeprefix(self.endpoint)}", fingerprints.of_members(members))
         return items
 
     async def wait_for_operation(self, operation: Json) -> bool:

@@ -12,7 +12,7 @@ from trueup.clouds.azure.api.listing_check import ListingCheck
 from trueup.clouds.azure.api.machines import AzureMachines
 from trueup.clouds.azure.api.preflight import find_shortfalls
 from trueup.clouds.azure.api.reader import Reader
-from trueup.clouds.azure.api.shared_listings import ListingReader, SharedListings
+from trueup.clouds.azure.api.rereader import AzureRereader
 from trueup.clouds.azure.api.writer import Writer
 from trueup.clouds.azure.manifest.kinds import KINDS
 from trueup.clouds.azure.resources.ids import ArmId
@@ -38,23 +38,19 @@ class Azure:
 
     def __init__(self, settings: Settings) -> None:
         self._arm = ArmClient(settings)
-        self._listings = SharedListings(self._arm)
+        self.rereader = AzureRereader(self._arm)
         self._answers = AnswerCache()
-        self._node_images = aks.NodeImages(self._arm)
         self._writer = Writer(self._arm)
         self.machines = AzureMachines(self._arm, self._writer.region_zones)
 
     def target(self, owner: ClusterIdentity) -> str:
         return f"Azure {self._arm.endpoint}, subscription {owner.scope['subscriptionId']}"
 
-    async def observe(
-        self, owner: ClusterIdentity, handles: Sequence[Handle], *, read_directly: bool = True
-    ) -> dict[str, Observed]:
+    async def observe(self, owner: ClusterIdentity, handles: Sequence[Handle]) -> dict[str, Observed]:
         # Every write follows a read, so this check also keeps writes out of the wrong Azure environment.
         self._arm.environment.require(owner.scope.get("environment"))
-        reader = Reader(self._arm, owner) if read_directly else ListingReader(self._listings, owner)
-        found = await reader.observe(handles)
-        await self._node_images.mark_outdated(owner, handles, found, read_directly=read_directly)
+        found = await Reader(self._arm, owner).observe(handles)
+        await aks.mark_outdated_images(self._arm, handles, found)
         return found
 
     async def contents(
@@ -122,6 +118,5 @@ class Azure:
         return await diagnose(self._arm, accounts)
 
     async def close(self) -> None:
-        self._listings.close()
         self._answers.close()
         await self._arm.close()

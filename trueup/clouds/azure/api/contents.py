@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from trueup.clouds.azure.api.listing_check import LISTING_CHECK
 from trueup.clouds.azure.api.observation import observation, owner_tags_of
-from trueup.clouds.azure.api.reader import TOP_LEVEL_KINDS, Reader
+from trueup.clouds.azure.api.reader import TOP_LEVEL_KINDS, VNET_CHILDREN, Reader
 from trueup.clouds.azure.manifest.kinds import BY_TYPE, KINDS, key_of
 from trueup.clouds.azure.resources import subnet_ownership
 from trueup.clouds.azure.resources.ids import ArmId
@@ -26,8 +26,6 @@ from trueup.model.fields import leaves
 from trueup.model.resource import ClusterIdentity, ContainedResource, Handle, Observed, OwnerTags
 from trueup.plan.diff import mentions
 
-VNET_CHILDREN = (At("properties.subnets"), At("properties.virtualNetworkPeerings"))
-"""The child resources that a VNet's body holds in full."""
 _DNS_ZONE_COLLECTIONS = ("virtualNetworkLinks", "ALL")
 
 

@@ -1,9 +1,8 @@
-"""Reads a pool's machines and their health from listings, so that the cost does not grow by a read for each machine."""
+"""Reads a pool's machines and their health. A pool that has work reads listings, whatever its size."""
 
 import asyncio
-import time
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import TypeVar
 
 from trueup.clouds.azure.api.arm import ArmClient
@@ -21,7 +20,6 @@ from trueup.model.pool import PoolSpec
 from trueup.model.resource import ClusterIdentity, Observed
 
 T = TypeVar("T")
-_CACHE_SECONDS = 30.0
 
 
 @dataclass
@@ -30,8 +28,6 @@ class AzureMachines:
 
     arm: ArmClient
     region_zones: Callable[[ClusterIdentity], Awaitable[list[str]]]
-    _cached_views: dict[str, tuple[float, dict[str, Json]]] = field(default_factory=dict)
-    """By subscription, when its last listing of instance views began, and the views that it gave."""
 
     async def zones(self, owner: ClusterIdentity, spec: PoolSpec) -> list[str]:
         return [] if "edgeZone" in spec.settings else await self.region_zones(owner)
@@ -42,34 +38,35 @@ class AzureMachines:
         return {ArmId.parse(b["id"]).key(kind.name, group.subscription): observation(kind, b) for kind, b in members}
 
     async def health(
-        self, owner: ClusterIdentity, spec: PoolSpec, machines: Mapping[str, Observed], max_age: float
+        self, owner: ClusterIdentity, spec: PoolSpec, machines: Mapping[str, Observed], *, one_by_one: bool
     ) -> dict[str, MachineHealth]:
         if not machines:
             return {}
         views, newest_image = await asyncio.gather(
-            self._instance_views(owner, max_age), self._newest_image(owner, spec.template["image"])
+            self._instance_views(owner, machines.values(), one_by_one),
+            self._newest_image(owner, spec.template["image"]),
         )
-        health, client_id = {}, client_id_of(spec)
-        for key, live in machines.items():
-            own_url = self.arm.url(f"{live.id}/instanceView", COMPUTE_API)
-            view = views.get(live.id.lower()) or await self.arm.get(own_url) or {}
-            health[key] = health_of(MachineStatus(live.body, view, newest_image, client_id))
-        return health
+        client_id = client_id_of(spec)
+        return {
+            key: health_of(MachineStatus(live.body, view, newest_image, client_id))
+            for (key, live), view in zip(machines.items(), views, strict=True)
+        }
 
-    async def _instance_views(self, owner: ClusterIdentity, max_age: float) -> dict[str, Json]:
-        """Return the instance view of each machine in the subscription, by its id in lower case.
+    async def _instance_views(
+        self, owner: ClusterIdentity, machines: Iterable[Observed], one_by_one: bool
+    ) -> list[Json]:
+        """Return each machine's instance view.
 
         Only the subscription's listing can include them. A group's listing takes `$expand` for scale sets alone.
         """
-        subscription, now = owner.scope["subscriptionId"], time.monotonic()
-        self._cached_views = {key: each for key, each in self._cached_views.items() if now - each[0] < _CACHE_SECONDS}
-        if (cached := self._cached_views.get(subscription)) and now - cached[0] < max_age:
-            return cached[1]
-        path = f"/subscriptions/{subscription}/providers/{VIRTUAL_MACHINE.type}"
-        listed = await _unless_refused(self.arm.list_all(self.arm.url(path, COMPUTE_API) + "&statusOnly=true"))
+        path = f"/subscriptions/{owner.scope['subscriptionId']}/providers/{VIRTUAL_MACHINE.type}"
+        url = self.arm.url(path, COMPUTE_API) + "&statusOnly=true"
+        listed = [] if one_by_one else await _unless_refused(self.arm.list_all(url))
         views = {body["id"].lower(): At("properties.instanceView").get(body) for body in listed or []}
-        self._cached_views[subscription] = now, views
-        return views
+        return [
+            views.get(live.id.lower()) or await self.arm.get(self.arm.url(f"{live.id}/instanceView", COMPUTE_API)) or {}
+            for live in machines
+        ]
 
     async def _newest_image(self, owner: ClusterIdentity, image: Json) -> Json | None:
         """Return the image that the version `latest` stands for now, or None if the pool names a fixed version."""

@@ -15,7 +15,7 @@ from trueup.clouds.azure.manifest.kinds import BY_TYPE, KINDS
 from trueup.clouds.azure.resources import subnet_ownership
 from trueup.clouds.azure.resources.ids import ArmId
 from trueup.clouds.azure.resources.kind import Kind
-from trueup.clouds.azure.resources.lenses import Link
+from trueup.clouds.azure.resources.lenses import At, Link
 from trueup.clouds.azure.resources.peering import PEERING, REMOTE
 from trueup.clouds.azure.resources.private_dns import DNS_RECORD, DNS_ZONE
 from trueup.clouds.azure.resources.resource_group import GROUP
@@ -44,6 +44,8 @@ TOP_LEVEL_KINDS = {
     name: kind for name, kind in BY_TYPE.items() if name.count("/") == 1 and kind not in (GROUP, ROLE_ASSIGNMENT)
 }
 """The kinds that live directly in a resource group, by their type in lower case."""
+VNET_CHILDREN = (At("properties.subnets"), At("properties.virtualNetworkPeerings"))
+"""The child resources that a VNet's body holds in full."""
 _MAX_CONCURRENT_READS = 16
 _STEP_IN_PROGRESS = (ResourceState.CREATING, ResourceState.UPDATING, ResourceState.DELETING)
 
@@ -97,6 +99,8 @@ class Reader:
         """Return the resources that exist, by key, each with its owner."""
         await self._skip_members_of_missing_group(handles)
         cluster = await self._managed_cluster(handles)
+        if IDLE.get():
+            await self._take_children_from_vnets(handles)
         bodies = await asyncio.gather(*(self.get(KINDS[handle.kind], handle.id) for handle in handles))
         found = [(h, observation(KINDS[h.kind], body)) for h, body in zip(handles, bodies, strict=True) if body]
         found += await self._equal_assignments(handles, {handle.key: live for handle, live in found})
@@ -127,6 +131,14 @@ class Reader:
         if len(members) > 1 and not any(isinstance(handle, Record) for handle in handles):
             await self.get(KINDS[members[0].kind], members[0].id)
             self._bodies |= {each.id.lower(): None for each in handles if _group_id_of(each.id) in self._missing_groups}
+
+    async def _take_children_from_vnets(self, handles: Sequence[Handle]) -> None:
+        """Save an idle check a read of each subnet and peering that a VNet's body shows."""
+        vnets = await asyncio.gather(*(self.get(VNET, handle.id) for handle in handles if handle.kind == VNET.name))
+        children = (
+            child for vnet in vnets for collection in VNET_CHILDREN for child in collection.get(vnet or {}) or []
+        )
+        self._bodies |= {child["id"].lower(): child for child in children}
 
     async def _managed_cluster(self, handles: Sequence[Handle]) -> Json | None:
         """Return the body of the owner's managed cluster, if it has one and that bears on these resources."""

@@ -1,5 +1,6 @@
 """Chooses the one request that brings a resource closer to its wanted fields, and builds that request's body."""
 
+from trueup.clouds import readings
 from trueup.clouds.azure.aks.kind import AksKind
 from trueup.clouds.azure.api import aks
 from trueup.clouds.azure.api.arm import ArmClient
@@ -87,9 +88,11 @@ class Writer:
         subscription, location = owner.scope["subscriptionId"], owner.scope["location"]
         if location not in self._zones.get(subscription, {}):
             url = self._arm.url(f"/subscriptions/{subscription}/locations", _LOCATIONS_API)
+            with readings.recording(enabled=False):  # A region's zones are not drift.
+                regions = await self._arm.list_all(url)
             self._zones[subscription] = {
                 region["name"]: sorted(zone["logicalZone"] for zone in region.get("availabilityZoneMappings") or [])
-                for region in await self._arm.list_all(url)
+                for region in regions
             }
         if location not in self._zones[subscription]:
             hint = suggestion(location, sorted(self._zones[subscription]))

@@ -14,13 +14,14 @@ from aiohttp import ClientConnectorError, ClientError, ClientTimeout
 from osc_sdk_python.authentication import DEFAULT_USER_AGENT, Authentication
 from osc_sdk_python.credentials import Profile
 
+from trueup.clouds import readings
 from trueup.clouds.outscale.api.errors import THROTTLED, classify
 from trueup.clouds.outscale.api.lockout_guard import LockoutGuard
 from trueup.clouds.outscale.api.write_slots import WriteSlots
 from trueup.clouds.protocol import Settings
 from trueup.clouds.session import open_session
 from trueup.clouds.worker_identity import WORKER_IDENTITY
-from trueup.model.base import Json
+from trueup.model.base import Json, digest_of
 from trueup.model.errors import CloudError, Severity
 from trueup.telemetry import metrics
 
@@ -99,5 +100,9 @@ class ApiClient:
             page = await self.call(region, f"Read{api_name}s", parameters)
             found += page.get(f"{api_name}s") or []
             if not page.get("NextPageToken"):
-                return found
+                break
             parameters["NextPageToken"] = page["NextPageToken"]
+        if readings.is_recording():
+            members = sorted(map(digest_of, found))
+            readings.record(json.dumps([region, api_name, filters], sort_keys=True), digest_of({"members": members}))
+        return found

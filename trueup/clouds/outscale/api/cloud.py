@@ -11,6 +11,7 @@ from trueup.clouds.outscale.api import contents, creation
 from trueup.clouds.outscale.api.client import ApiClient
 from trueup.clouds.outscale.api.errors import GROUP_OR_RULE_GONE, IN_USE
 from trueup.clouds.outscale.api.reader import Reader, is_being_deleted, is_busy, is_tombstone, owner_tags_of
+from trueup.clouds.outscale.api.rereader import OutscaleRereader
 from trueup.clouds.outscale.manifest.kinds import KINDS
 from trueup.clouds.outscale.resources.api_server import LOAD_BALANCER
 from trueup.clouds.outscale.resources.field_types import REGION, id_pattern
@@ -19,7 +20,7 @@ from trueup.clouds.outscale.resources.net import NET
 from trueup.clouds.outscale.resources.public_ip import PUBLIC_IP
 from trueup.clouds.outscale.resources.security_group import SECURITY_GROUP
 from trueup.clouds.outscale.resources.subnet import SUBNET
-from trueup.clouds.protocol import Confirm, Settings, WriteResult
+from trueup.clouds.protocol import IDLE, Confirm, Settings, WriteResult
 from trueup.model.base import Json
 from trueup.model.doctor import Finding
 from trueup.model.errors import CloudError, Refused, Severity
@@ -52,20 +53,19 @@ class Outscale:
 
     def __init__(self, settings: Settings) -> None:
         self.api, self._settings = ApiClient(settings), settings
+        self.rereader = OutscaleRereader(self.api)
 
     def target(self, owner: ClusterIdentity) -> str:
         region = owner.scope["region"]
         return f"Outscale {self.api.endpoint(region)}, region {region}"
 
-    async def observe(
-        self, owner: ClusterIdentity, handles: Sequence[Handle], *, read_directly: bool = True
-    ) -> dict[str, Observed]:
+    async def observe(self, owner: ClusterIdentity, handles: Sequence[Handle]) -> dict[str, Observed]:
         reader = Reader(self.api, owner)
         found = await reader.observe(handles)
         for handle in handles:
             kind, live = KINDS[handle.kind], found.get(handle.key)
             # Finding what relies on a resource costs more reads, and neither a drift check nor a step needs it.
-            if live is None or not read_directly or (isinstance(handle, Record) and handle.state in _IN_A_STEP):
+            if live is None or IDLE.get() or (isinstance(handle, Record) and handle.state in _IN_A_STEP):
                 continue
             await contents.add_users(reader, kind, live)
             if kind is NET:

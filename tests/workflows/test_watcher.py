@@ -1,0 +1,353 @@
+"""The watcher finds drift for clusters and pools at rest, and losing it costs only time."""
+
+import os
+import signal
+from collections import Counter
+from contextlib import AsyncExitStack
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.rig.operations import with_own_queue
+from tests.rig.pools import Pools, undrained
+from tests.rig.stack import until, worker_process
+from tests.rig.tenant import own_tenant
+from tests.rig.watching import events_since, repaired_on_wake_up, story, watch_status, watched
+from trueup import worker
+from trueup.model.contracts import TASK_QUEUE
+from trueup.model.watch import WAKE_SIGNAL, watcher_id
+
+INTERVAL = {"interval": "1s"}
+DEFAULT_PRIORITY = 3  # This is Temporal's. A higher number waits longer.
+# A listing of these security groups takes fewer requests than reading each once in an interval.
+MANY_SUBNETS = [{"name": "control-plane", "role": "control-plane", "cidrs": ["10.0.0.0/24"]}] + [
+    {"name": f"s{n}", "role": "node", "cidrs": [f"10.0.{n}.0/24"], "securityGroup": {"name": f"nsg{n}"}}
+    for n in range(1, 6)
+]
+LISTING = "/providers/Microsoft.Network/networkSecurityGroups$"
+
+
+class Cluster:
+    """A watched cluster whose security groups are listed, and whose other resources are read one by one."""
+
+    def __init__(self, tenant):
+        self.tenant, self.nsg = tenant, tenant.id("networkSecurityGroups", "nsg5")
+
+    async def create(self, subnets=MANY_SUBNETS, interval="1s"):
+        await self.tenant.apply(subnets=subnets, reconcile={"interval": interval}, tags={"team": "platform"})
+        await watched(self.tenant.workflow)
+        return self
+
+    async def reads(self):
+        """Count trueup's reads by the last part of their path, which for a listing is the collection."""
+        return Counter(call["path"].rpartition("/")[2] for call in await self.tenant.requests())
+
+    async def is_read(self, name, times):
+        async def enough():
+            return (await self.reads())[name] >= times
+
+        await self.tenant.clear_log()
+        await until(enough)
+
+    async def drift_until_repaired(self, resource_id=None):
+        resource_id = resource_id or self.nsg
+
+        async def is_repaired():
+            return (await self.tenant.get(resource_id))["tags"]["team"] == "platform"
+
+        await self.tenant.set_tags(resource_id, {"team": "someone else"})
+        await until(is_repaired)
+
+    async def is_repaired_on_wake_up(self, resource_id=None):
+        return await repaired_on_wake_up(
+            self.tenant, self.tenant.workflow, lambda: self.drift_until_repaired(resource_id)
+        )
+
+    async def story_since(self, since):
+        return story(await events_since(self.tenant.stack.temporal, self.tenant.workflow.id, since))
+
+
+@pytest.fixture
+async def cluster(tenant):
+    return await Cluster(tenant).create()
+
+
+async def test_a_cluster_at_rest_sleeps_until_a_listed_or_a_directly_read_resource_changes(cluster, tenant):
+    await cluster.is_read("networkSecurityGroups", 2)
+    since = datetime.now(UTC)
+    await cluster.is_read(f"{tenant.name}-vnet", 3)
+
+    told, reads = await cluster.story_since(since), await cluster.reads()
+    assert "woken" not in told
+    assert reads["nsg5"] <= told.count("MakePlan") + 1 < reads["networkSecurityGroups"]
+    assert await cluster.is_repaired_on_wake_up(cluster.nsg)
+    assert await cluster.is_repaired_on_wake_up(tenant.group)  # A group has no etag.
+
+
+@pytest.mark.long
+async def test_a_change_to_a_subnet_shows_in_its_vnet_and_wakes_its_cluster(cluster, tenant):
+    subnet = tenant.id("virtualNetworks", f"{tenant.name}-vnet/subnets/s5")
+
+    async def detach_until_repaired():
+        await tenant.edit(subnet, lambda body: body["properties"].pop("networkSecurityGroup"))
+        await until(has_group_again)
+
+    async def has_group_again():
+        return "networkSecurityGroup" in (await tenant.get(subnet))["properties"]
+
+    assert await repaired_on_wake_up(tenant, tenant.workflow, detach_until_repaired)
+
+
+@pytest.mark.long
+async def test_a_terminated_or_cancelled_watcher_is_started_again_and_repairs_go_on(stack, cluster):
+    watcher = stack.temporal.get_workflow_handle(watcher_id(TASK_QUEUE))
+    for end in (watcher.terminate, watcher.cancel):
+        first = (await watcher.describe()).raw_info.first_run_id
+        await end()
+
+        async def is_another(first=first):
+            run = await watcher.describe()
+            return run.raw_info.first_run_id != first and run.raw_description.pending_activities
+
+        await until(is_another)
+        assert await cluster.is_repaired_on_wake_up()
+
+
+@pytest.mark.long
+async def test_another_worker_takes_over_within_an_interval_when_the_watchers_worker_is_killed(stack):
+    own = await with_own_queue(stack)
+    watcher = stack.temporal.get_workflow_handle(watcher_id(own.settings["TRUEUP_TASK_QUEUE"]))
+
+    async def running_activity():
+        pending = (await watcher.describe()).raw_description.pending_activities
+        return pending[0] if pending and pending[0].last_worker_identity else None
+
+    async def heartbeat_timeout():
+        events = (await watcher.fetch_history()).events
+        return max(each.activity_task_scheduled_event_attributes.heartbeat_timeout.seconds for each in events)
+
+    environment = own.environment()
+    async with worker_process(environment) as one, worker_process(environment) as other, own_tenant(own) as tenant:
+        cluster = await Cluster(tenant).create()
+        pid = int((await until(running_activity)).last_worker_identity.partition("@")[0])
+        assert pid in (one.pid, other.pid)
+        assert await heartbeat_timeout() == 10  # This is every activity's, so a lost worker costs a check as much.
+        os.kill(pid, signal.SIGKILL)
+
+        async def has_moved():
+            activity = await running_activity()
+            return activity and not activity.last_worker_identity.startswith(f"{pid}@")
+
+        await until(has_moved)
+        assert await cluster.is_repaired_on_wake_up()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "fault",
+    [{"status": 403, "code": "AuthorizationFailed"}, {"status": 500, "code": "InternalServerError"}, {"when": "hold"}],
+    ids=["refused", "failing", "unanswered"],
+)
+async def test_without_its_listing_the_watcher_reads_each_resource_as_often_as_the_others(cluster, tenant, fault):
+    await tenant.fault("GET", LISTING, **fault)
+    await cluster.is_read("nsg5", 2)
+    await cluster.is_read(f"{tenant.name}-vnet", 4)
+
+    reads = await cluster.reads()
+    assert reads["nsg5"] >= reads[f"{tenant.name}-vnet"] - 2
+    assert reads["networkSecurityGroups"] <= 1 or "status" not in fault or fault["status"] == 500
+    assert await cluster.is_repaired_on_wake_up()
+
+
+@pytest.mark.long
+async def test_a_stale_listing_hides_drift_only_until_the_clusters_own_check_after_ten_intervals(cluster, tenant):
+    await tenant.configure(frozenListings=True)
+    await cluster.is_read("networkSecurityGroups", 2)
+    since = datetime.now(UTC)
+
+    await cluster.drift_until_repaired()
+
+    events = await events_since(tenant.stack.temporal, tenant.workflow.id, since - timedelta(minutes=5))
+    told = await cluster.story_since(since)
+    assert "woken" not in told[: told.index("UpdateResource")]
+    timers = [each.timer_started_event_attributes.start_to_fire_timeout.ToTimedelta() for each in events]
+    assert max(timers) <= timedelta(seconds=11)  # Ten checks of a workflow that is not watched can take as long.
+
+
+@pytest.mark.long
+async def test_a_stale_listing_that_shows_drift_causes_a_check_and_no_write(tenant):
+    cluster = Cluster(tenant)
+    await tenant.apply(subnets=MANY_SUBNETS, tags={"team": "platform"})
+    await tenant.set_tags(cluster.nsg, {"team": "wrong for a moment"})
+    await tenant.configure(frozenListings=True)
+    await tenant.get(f"/subscriptions/{tenant.subscription}/providers/Microsoft.Network/networkSecurityGroups")
+    await tenant.set_tags(cluster.nsg, {"team": "platform"})
+    await tenant.apply(subnets=MANY_SUBNETS, tags={"team": "platform"}, reconcile=INTERVAL)
+    await tenant.clear_log()
+    since = datetime.now(UTC)
+
+    async def has_checked_on_wake_up():
+        told = await cluster.story_since(since)
+        return "woken" in told and "MakePlan" in told[told.index("woken") :]
+
+    await until(has_checked_on_wake_up)
+    await watched(tenant.workflow)
+    assert (await tenant.writes(), (await tenant.status()).conditions) == ([], [])
+
+
+@pytest.mark.long
+async def test_a_read_that_fails_has_the_cluster_check_for_itself_and_say_why(cluster, tenant):
+    await tenant.fault("GET", "/natGateways/", status=403, code="AuthorizationFailed")
+    await tenant.condition("AuthorizationFailed")
+    assert not (await watch_status(tenant.workflow)).is_current
+
+    await tenant.clear_faults()
+    await watched(tenant.workflow)
+    assert (await tenant.status()).conditions == []
+
+
+@pytest.mark.long
+async def test_three_workers_on_one_queue_list_a_subscription_once(stack):
+    own = await with_own_queue(stack)
+    async with AsyncExitStack() as exits:
+        for _ in range(3):
+            await exits.enter_async_context(worker_process(own.environment()))
+        tenant = await exits.enter_async_context(own_tenant(own))
+        cluster = await Cluster(tenant).create()
+
+        await tenant.fault("GET", LISTING, when="hold")
+        await tenant.held()
+        await cluster.is_read("nsg5", 4)  # In this time, any other lister would have sent its request too.
+
+        assert len(await tenant.held()) == 1
+
+
+@pytest.mark.long
+async def test_a_resource_that_never_rests_costs_a_few_wake_ups_and_then_one_in_each_interval(tenant):
+    cluster = await Cluster(tenant).create(interval="2s")
+    since = datetime.now(UTC)
+    for number in range(20):
+        await tenant.set_tags(cluster.nsg, {"theirs": str(number)})
+        await cluster.is_read("networkSecurityGroups", 1)
+
+    wake_ups = (await cluster.story_since(since)).count("woken")
+    assert 1 <= wake_ups <= 5 + (datetime.now(UTC) - since).total_seconds() / 2
+
+
+@pytest.mark.long
+async def test_a_paused_cluster_is_woken_to_report_drift_and_writes_nothing(cluster, tenant):
+    await tenant.client.pause(tenant.name)
+    await watched(tenant.workflow)
+    await tenant.clear_log()
+
+    await tenant.set_tags(cluster.nsg, {"team": "someone else"})
+
+    await tenant.condition("Drifted")
+    await watched(tenant.workflow)
+    assert await tenant.writes() == []
+
+
+@pytest.mark.long
+async def test_a_resource_that_an_apply_adds_is_watched_and_a_forgotten_cluster_is_not(stack, tenant):
+    await Cluster(tenant).create(MANY_SUBNETS[:-1])
+    cluster = await Cluster(tenant).create()
+    assert await cluster.is_repaired_on_wake_up()
+
+    await tenant.client.forget(tenant.name)
+
+    async with own_tenant(stack) as other:
+        clock = await Cluster(other).create()  # The watcher has now seen later runs, and counts intervals for us.
+        await clock.is_read(f"{other.name}-vnet", 1)
+        await tenant.clear_log()
+        await clock.is_read(f"{other.name}-vnet", 3)
+    assert await tenant.requests() == []
+
+
+@pytest.mark.long
+async def test_a_worker_that_may_no_longer_act_in_a_subscription_does_not_watch_it(stack):
+    own = await with_own_queue(stack)
+    async with own_tenant(own) as tenant:
+        async with worker.running(own.settings):
+            await Cluster(tenant).create()
+        await tenant.clear_log()
+        async with worker.running(own.settings | {"TRUEUP_AZURE_SUBSCRIPTIONS": ""}):
+            await tenant.condition("AccountNotAllowed")
+        assert await tenant.requests() == []
+
+
+@pytest.mark.long
+async def test_a_pool_at_rest_sleeps_until_one_of_its_machines_stops(tenant):
+    pools = Pools(tenant)
+    await pools.apply(undrained(5), reconcile=INTERVAL)
+    await watched(pools.workflow())
+    clock = Cluster(tenant)
+    await clock.is_read(f"{tenant.name}-vnet", 2)
+    since = datetime.now(UTC)
+    await clock.is_read(f"{tenant.name}-vnet", 3)
+    assert "woken" not in story(await events_since(tenant.stack.temporal, pools.workflow().id, since))
+    assert any(
+        call["path"].endswith(f"{tenant.subscription}/providers/Microsoft.Compute/virtualMachines")
+        for call in await tenant.requests()
+    )
+
+    async def stop_and_start():
+        await pools.inject_event(1, "stop")
+        await tenant.condition("MachineDown")
+        await pools.inject_event(1, "recover")
+
+    assert await repaired_on_wake_up(tenant, pools.workflow(), stop_and_start)
+
+
+@pytest.mark.long
+async def test_an_outscale_cluster_at_rest_is_woken_by_a_change(account):
+    await account.apply(reconcile=INTERVAL, tags={"team": "platform"})
+    net_id, _ = await account.named("net")
+
+    async def drift_until_repaired():
+        await account.clear_log()
+        await account.call("CreateTags", ResourceIds=[net_id], Tags=[{"Key": "team", "Value": "someone else"}])
+        await until(account.writes)
+
+    assert await repaired_on_wake_up(account, account.workflow, drift_until_repaired)
+
+
+async def test_a_wake_up_is_no_request_and_leaves_no_event(tenant):
+    await tenant.apply(tags={"team": "platform"})
+    before = await tenant.workflow.query("events")
+    await tenant.set_tags(tenant.group, {"team": "someone else"})
+    await tenant.clear_log()
+
+    await tenant.workflow.signal(WAKE_SIGNAL)
+
+    assert await until(tenant.written) == [("PATCH", tenant.group)]
+
+    async def new_events():
+        return [event["reason"] for event in (await tenant.workflow.query("events"))[len(before) :]]
+
+    assert await until(new_events) == ["Repaired"]
+    assert len(await tenant.workflow.query("outcomes")) == 1
+
+
+async def test_idle_checks_hold_a_cluster_to_its_newest_manifest(tenant):
+    nsg = tenant.id("networkSecurityGroups", f"{tenant.name}-controlplane-nsg")
+    for source in ("198.51.100.1/32", "198.51.100.2/32"):
+        await tenant.apply(reconcile={"interval": "100ms"}, sshSources=[source])
+        await tenant.remove(f"{nsg}/securityRules/allow_ssh")
+
+        async def rules():
+            found = (await tenant.get(nsg))["properties"]["securityRules"]
+            return [rule["properties"]["sourceAddressPrefix"] for rule in found if rule["name"] == "allow_ssh"]
+
+        assert await until(rules) == [source]
+
+
+async def test_a_request_does_not_wait_for_an_idle_check(tenant):
+    await tenant.apply()
+    await tenant.fault("GET", "/natGateways", when="hold")
+    await tenant.workflow.signal(WAKE_SIGNAL)
+    await tenant.held()
+    events = (await tenant.workflow.fetch_history()).events
+
+    assert (await tenant.client.pause(tenant.name)).phase == "Paused"
+    checks = [event.activity_task_scheduled_event_attributes for event in events]
+    assert [check.priority.priority_key > DEFAULT_PRIORITY for check in checks if check.activity_id] == [True]

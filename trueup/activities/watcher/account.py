@@ -1,0 +1,117 @@
+"""Repeats the reads that go to one account, such as an Azure subscription, and compares their answers."""
+
+import asyncio
+import logging
+import math
+import random
+import time
+from dataclasses import dataclass, field
+
+from trueup.activities.watcher.signaller import Signaller
+from trueup.clouds.readings import ABSENT, FAILED, Rereader
+from trueup.model.errors import CloudError, Severity
+
+LISTINGS_PER_INTERVAL = 4.5
+"""More would find drift sooner. This many keep 200 default clusters within a sixth of what Azure lets them read."""
+_RETRY_LISTING_AFTER = 10
+"""The intervals until a listing that was refused, or that was too long to be worth it, is tried again."""
+_READS_AT_ONCE = 16
+
+log = logging.getLogger("trueup.watcher")
+
+
+@dataclass(slots=True, eq=False)
+class Read:
+    """One read, which several workflows may have made."""
+
+    address: str
+    account: "AccountWatcher"
+    answered_at: float
+    """When the request that last answered it was sent."""
+    known: dict[Signaller, str] = field(default_factory=dict)
+    """For each workflow, the fingerprint that it saw, or for which it was last woken."""
+    is_listed: bool = False
+
+    def compare(self, fingerprint: str) -> None:
+        for workflow, known in self.known.items():
+            if fingerprint != known:
+                workflow.wake()
+                # While a read fails, every attempt wakes the workflow, so that it still checks at its interval.
+                self.known[workflow] = known if fingerprint.startswith(FAILED) else fingerprint
+
+
+class AccountWatcher:
+    """The reads in one account. A listing answers those that it can, and `read_directly` is for the others."""
+
+    def __init__(self, rereader: Rereader, tasks: asyncio.TaskGroup) -> None:
+        self._rereader, self._tasks = rereader, tasks
+        self._reads: dict[str | None, dict[str, Read]] = {}
+        """By the listing that can answer them, and then by address."""
+        self._slots = asyncio.Semaphore(_READS_AT_ONCE)
+
+    def add(self, workflow: Signaller, address: str, fingerprint: str) -> Read:
+        listing = self._rereader.listing_of(address)
+        if listing and listing not in self._reads:
+            self._tasks.create_task(self._keep_listing(listing))
+        reads = self._reads.setdefault(listing, {})
+        if address not in reads:
+            # Nobody knows how long ago it was last answered, so it is due as soon as a listing has had its chance.
+            due = time.monotonic() + workflow.interval / LISTINGS_PER_INTERVAL
+            reads[address] = Read(address, self, answered_at=due - workflow.interval)
+        reads[address].known[workflow] = fingerprint
+        return reads[address]
+
+    def remove(self, workflow: Signaller, read: Read) -> None:
+        del read.known[workflow]
+        if not read.known:
+            del self._reads[self._rereader.listing_of(read.address)][read.address]
+
+    async def read_directly(self, read: Read, unless_answered_after: float) -> None:
+        async with self._slots:
+            if read.answered_at > unless_answered_after:
+                return
+            read.answered_at = time.monotonic()
+            try:
+                fingerprint = await self._rereader.read(read.address)
+            except CloudError as error:
+                fingerprint = FAILED + error.code
+            except Exception:  # One read must not end the watching of all the others.
+                log.exception("a fault in trueup itself. Please report it")
+                fingerprint = FAILED
+        read.compare(fingerprint)
+
+    async def _keep_listing(self, listing: str) -> None:
+        """Fetch a listing regularly, for as long as that takes fewer requests than reading its resources would."""
+        reads, retry_at = self._reads[listing], -math.inf
+        while reads:
+            began = time.monotonic()
+            interval = min(workflow.interval for read in reads.values() for workflow in read.known)
+            direct_reads = sum(interval / min(each.interval for each in read.known) for read in reads.values())
+            most_pages = int(direct_reads / LISTINGS_PER_INTERVAL)
+            if most_pages and began >= retry_at and not await self._list(listing, reads, most_pages):
+                retry_at = began + _RETRY_LISTING_AFTER * interval
+            period = interval / LISTINGS_PER_INTERVAL * random.uniform(0.9, 1.1)
+            await asyncio.sleep(began + period - time.monotonic())
+        del self._reads[listing]
+
+    async def _list(self, listing: str, reads: dict[str, Read], most_pages: int) -> bool:
+        """Compare what one listing shows, and return whether it is worth fetching again soon."""
+        began, wanted = time.monotonic(), dict(reads)
+        try:
+            found = await self._rereader.list(listing, wanted.keys(), most_pages)
+        except CloudError as error:
+            log.info("reading directly, because %s cannot be listed: %s", listing, error.code)
+            return error.severity is Severity.TRANSIENT
+        except Exception:
+            log.exception("a fault in trueup itself. Please report it")
+            return False
+        if found is None:
+            return False
+        for address, read in wanted.items():
+            if address in found:
+                read.answered_at = max(read.answered_at, began)
+                read.compare(found[address])
+            elif read.is_listed:
+                read.compare(ABSENT)
+            read.is_listed = address in found
+        return True

@@ -1,0 +1,127 @@
+"""The workflows that one attempt of the watcher watches for."""
+
+import asyncio
+import logging
+import time
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus
+
+from trueup.activities.watcher.account import AccountWatcher, Read
+from trueup.activities.watcher.signaller import Signaller
+from trueup.clouds.connections import Connections
+from trueup.clouds.registry import providers
+from trueup.model.contracts import DELETE_CLUSTER
+from trueup.model.errors import CloudError
+from trueup.model.watch import LONGEST_PACE, WATCH_MEMO, Watch, WatchStatus
+
+_SIGNALS_AT_ONCE = 16
+_READ_TOGETHER = 0.1
+"""A read is sent early by up to this part of an interval, so that a workflow's reads are due at the same time."""
+
+log = logging.getLogger("trueup.watcher")
+
+
+@dataclass
+class _Watched:
+    """One workflow, as its newest known run asked to be watched."""
+
+    run_started: datetime
+    signaller: Signaller
+    reads: list[Read]
+    task: asyncio.Task[None]
+
+
+class Roster:
+    """Keeps each workflow's reads with the watchers of their accounts, and sees that each is answered in time."""
+
+    def __init__(self, temporal: Client, connections: Connections, tasks: asyncio.TaskGroup, pace: float) -> None:
+        self._temporal, self._connections, self._tasks, self._pace = temporal, connections, tasks, pace
+        self._providers = {provider.name: provider for provider in providers()}
+        self._watched: dict[str, _Watched] = {}
+        self._accounts: dict[tuple[str, str], AccountWatcher] = {}
+        self._signal_slots = asyncio.Semaphore(_SIGNALS_AT_ONCE)
+
+    def __len__(self) -> int:
+        return len(self._watched)
+
+    @property
+    def shortest_interval(self) -> float:
+        return min([LONGEST_PACE, *(each.signaller.interval for each in self._watched.values())])
+
+    async def take(self, run: WorkflowExecution) -> None:
+        """Watch for a run that has begun, or stop for a workflow that has ended. A run may be given more than once."""
+        known = self._watched.get(run.id)
+        if known and run.start_time < known.run_started:
+            return
+        if run.status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
+            self._end(run.id)
+        elif run.status is WorkflowExecutionStatus.RUNNING and (known is None or run.start_time > known.run_started):
+            if status := await _status_of(run):
+                self._begin(run, status)
+            else:
+                self._end(run.id)
+
+    def _begin(self, run: WorkflowExecution, status: WatchStatus) -> None:
+        watch, earlier = status.watch, self._watched.get(run.id)
+        handle = self._temporal.get_workflow_handle(run.id)
+        signaller = earlier.signaller if earlier else Signaller(handle, watch.interval, self._tasks, self._signal_slots)
+        signaller.interval = watch.interval
+        try:
+            reads = [account.add(signaller, address, seen) for account, address, seen in self._reads_of(watch)]
+        except (ValueError, TypeError, KeyError, zlib.error, CloudError) as error:
+            log.warning("cannot repeat the reads of %s, so it checks for itself: %s", run.id, error)
+            reads = []
+        self._end(run.id, keep=reads)
+        task = self._tasks.create_task(_read_what_is_due(reads, watch.interval) if reads else _keep_waking(signaller))
+        self._watched[run.id] = _Watched(run.start_time, signaller, reads, task)
+        # An interval that is shorter than the pace makes the activity start again, and that attempt accepts it.
+        if reads and not status.accepted and watch.interval >= self._pace:
+            signaller.accept(watch.scope)
+
+    def _reads_of(self, watch: Watch) -> list[tuple[AccountWatcher, str, str]]:
+        """Return each read's account, address and fingerprint. Raise if this worker may not send one of them."""
+        provider = self._providers[watch.cloud]
+        rereader = self._connections.open(provider.connect).rereader
+        fingerprints = watch.fingerprints()
+        accounts = {address: rereader.account_of(address) for address in fingerprints}
+        if provider.accounts and (allowed := provider.accounts.allowed(self._connections.settings)) is not None:
+            provider.accounts.require_each(set(accounts.values()), allowed)
+        for account in accounts.values():
+            if (watch.cloud, account) not in self._accounts:
+                self._accounts[watch.cloud, account] = AccountWatcher(rereader, self._tasks)
+        return [(self._accounts[watch.cloud, accounts[each]], each, fingerprints[each]) for each in fingerprints]
+
+    def _end(self, workflow_id: str, keep: Sequence[Read] = ()) -> None:
+        if watched := self._watched.pop(workflow_id, None):
+            watched.task.cancel()
+            for read in set(watched.reads).difference(keep):
+                read.account.remove(watched.signaller, read)
+
+
+async def _status_of(run: WorkflowExecution) -> WatchStatus | None:
+    if run.workflow_type == DELETE_CLUSTER:
+        return None
+    try:
+        return await run.memo_value(WATCH_MEMO, None, type_hint=WatchStatus)
+    except ValueError:
+        return None  # Someone else has started a workflow with a memo of this name.
+
+
+async def _read_what_is_due(reads: Sequence[Read], interval: float) -> None:
+    """Send each read that nothing has answered for an interval. This holds the interval whatever a listing does."""
+    while True:
+        await asyncio.sleep(min(read.answered_at for read in reads) + interval - time.monotonic())
+        recently = time.monotonic() - interval * (1 - _READ_TOGETHER)
+        due = [read for read in reads if read.answered_at <= recently]
+        await asyncio.gather(*(read.account.read_directly(read, recently) for read in due))
+
+
+async def _keep_waking(signaller: Signaller) -> None:
+    """Hold the interval of a workflow whose reads this worker cannot send, and that may be relying on the watcher."""
+    while True:
+        signaller.wake()
+        await asyncio.sleep(signaller.interval)

@@ -1,0 +1,83 @@
+"""Repeats a drift check's reads for the watcher, from one listing for each subscription and kind where it can.
+
+`ArmClient` makes the addresses. Each is `GET`, or `LIST` for all the pages of a listing, and then a path and a query.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from trueup.clouds import readings
+from trueup.clouds.azure.api import fingerprints
+from trueup.clouds.azure.api.arm import ArmClient
+from trueup.clouds.azure.resources.lenses import At
+from trueup.model.base import Json
+
+_ADDRESS = re.compile(r"(?:GET|LIST) /subscriptions/(?P<subscription>[\w-]+)/(?P<path>[^?#]*)\?.*", re.IGNORECASE)
+_LISTABLE = re.compile(
+    r"\w+ (?P<subscription>/subscriptions/[^/]+)/resourcegroups/[^/]+"
+    r"(?:(?P<type>/providers/microsoft\.(?:network|compute)/[^/]+)(?:/[^/]+(?P<view>/instanceview)?)?)?"
+    r"(?P<query>\?api-version=[^&]+)",
+    re.IGNORECASE,
+)
+"""A group, or a network or compute resource in one, or all of a group's resources of such a type."""
+_STATUS_ONLY = "&statusOnly=true"
+"""With this, the subscription's listing of machines gives their instance views. A group's listing cannot."""
+_EMPTY_PAGES = 4
+"""A listing can have empty pages. This many are not held against it."""
+
+
+@dataclass
+class AzureRereader:
+    """Azure's implementation of `readings.Rereader`."""
+
+    arm: ArmClient
+
+    def account_of(self, address: str) -> str:
+        parts = _ADDRESS.fullmatch(address)
+        # A path that climbs could leave its subscription, and so pass the worker's allow-list.
+        if parts is None or ".." in unquote(parts["path"]).split("/"):
+            raise ValueError(f"{address[:200]!r} is not a read in a subscription")
+        return parts["subscription"].lower()
+
+    async def read(self, address: str) -> str:
+        verb, _, target = address.partition(" ")
+        with readings.recording() as recorded:
+            url = self.arm.endpoint + target
+            await (self.arm.list_all(url) if verb == "LIST" else self.arm.send("GET", url))
+        return next(iter(recorded.values()))
+
+    def listing_of(self, address: str) -> str | None:
+        if (parts := _LISTABLE.fullmatch(address)) is None:
+            return None
+        path = parts["subscription"].lower() + (parts["type"] or "/resourcegroups")
+        return path + parts["query"] + (_STATUS_ONLY if parts["view"] else "")
+
+    async def list(self, listing: str, addresses: Iterable[str], most_pages: int) -> dict[str, str] | None:
+        by_path: dict[str, str] = {}
+        by_parent: dict[str, dict[str, str]] = defaultdict(dict)
+        url, pages, empty_pages = self.arm.endpoint + listing, 0, 0
+        while url:
+            if pages - min(empty_pages, _EMPTY_PAGES) >= most_pages:
+                return None
+            page = (await self.arm.call("GET", url)).body or {}
+            for body in page.get("value") or []:
+                path, fingerprint = _path_and_fingerprint(body, listing)
+                by_path[path] = by_parent[path.rpartition("/")[0]][path] = fingerprint
+            url, pages, empty_pages = page.get("nextLink", ""), pages + 1, empty_pages + (not page.get("value"))
+        found = {}
+        for address in addresses:
+            verb, _, path = unquote(address.partition("?")[0]).lower().partition(" ")
+            if verb == "list":
+                found[address] = fingerprints.of_members(by_parent[path])
+            elif path in by_path:
+                found[address] = by_path[path]
+        return found
+
+
+def _path_and_fingerprint(body: Json, listing: str) -> tuple[str, str]:
+    if listing.endswith(_STATUS_ONLY):
+        return f"{body['id'].lower()}/instanceview", fingerprints.of_body(At("properties.instanceView").get(body))
+    return body["id"].lower(), fingerprints.of_body(body)

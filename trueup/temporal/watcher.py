@@ -1,0 +1,58 @@
+"""Keeps a task queue's watcher running, and finds the workflows that it is to watch for."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import datetime
+
+from temporalio.client import Client, WorkflowExecution, WorkflowFailureError
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.service import RPCError
+
+from trueup.model import contracts
+from trueup.model.machine import MACHINE_POOL
+from trueup.model.watch import WATCH_FOR_DRIFT, watcher_id
+
+_WATCHED_TYPES = (contracts.RECONCILE_CLUSTER, MACHINE_POOL, contracts.DELETE_CLUSTER)
+"""A run of `DeleteCluster` shows that its cluster is no longer to be watched."""
+_RESTART_AFTER = 1.0
+
+log = logging.getLogger("trueup.watcher")
+
+
+@asynccontextmanager
+async def watcher_kept_running(temporal: Client, task_queue: str) -> AsyncIterator[None]:
+    """Start the watcher if it is not running, and again whenever it ends, for the length of the block."""
+
+    async def keep_running() -> None:
+        while True:
+            try:
+                watcher = await temporal.start_workflow(
+                    WATCH_FOR_DRIFT,
+                    id=watcher_id(task_queue),
+                    task_queue=task_queue,
+                    id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                    static_summary="Wakes the clusters whose resources change. If it ends, a worker starts it again.",
+                )
+                await watcher.result()
+            except WorkflowFailureError as error:
+                log.warning("starting the watcher again, because it has ended: %s", error.cause)
+            except RPCError as error:
+                log.debug("cannot reach the watcher: %s", error.message)  # The worker's pollers report an outage.
+            await asyncio.sleep(_RESTART_AFTER)
+
+    task = asyncio.create_task(keep_running())
+    try:
+        yield
+    finally:
+        task.cancel()
+
+
+async def watchable_runs(temporal: Client, task_queue: str, since: datetime | None) -> list[WorkflowExecution]:
+    """Return the runs of clusters and pools, oldest first: all that are running, or all that began or ended `since`."""
+    when = f"(StartTime > '{since.isoformat()}' OR CloseTime > '{since.isoformat()}')" if since else ""
+    query = f"WorkflowType IN {_WATCHED_TYPES} AND " + (when or "ExecutionStatus = 'Running'")
+    # The task queue is filtered here, because Temporal's query language does not handle every escaped string.
+    runs = [run async for run in temporal.list_workflows(query) if run.task_queue == task_queue]
+    return sorted(runs, key=lambda run: run.start_time)
