@@ -22,7 +22,6 @@ from rich.table import Table
 from rich.text import Text
 
 from benchmarks import (
-    aging,
     aks,
     burst,
     commands,
@@ -57,9 +56,9 @@ STAGES: list[dict[str, Benchmark]] = [
     {"pool": pool.pool},
     {"kubernetes": kubernetes.kubernetes},
     {"fleet": fleet.fleet},
-    {"aging": aging.aging},
+    {"large_fleet": fleet.large_fleet},
 ]
-_SIZED = ("failover", "burst", "rollout", "fleet")
+_SIZED = ("failover", "burst", "rollout", "fleet", "large_fleet")
 
 
 def _parse_arguments(arguments: list[str]) -> dict[str, list[int]]:

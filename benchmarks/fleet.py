@@ -1,89 +1,169 @@
-"""An idle fleet on one worker, with Azure's rate limits on."""
+"""A fleet at rest on one worker, with Azure's rate limits on."""
 
 import asyncio
 import random
+import sys
 import time
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import median
+from typing import Any, NamedTuple
 
 from temporalio.api.enums.v1 import EventType
+from temporalio.api.history.v1 import HistoryEvent
 
+from benchmarks.actions import count_actions
+from benchmarks.copies import copier
 from benchmarks.rows import Row
-from benchmarks.stack import Stack, cpu_seconds, for_each, is_throttled, manifest, running_stack
+from benchmarks.stack import Stack, cpu_seconds, for_each, is_throttled, running_stack
+from trueup.model.base import Json
+from trueup.model.watch import WAKE_SIGNAL, WATCH_MEMO, WatchStatus
 
-SUBSCRIPTIONS = 5
+PER_SUBSCRIPTION = 200
 INTERVAL = 60
-WINDOW = 2 * INTERVAL
-"""How many seconds the idle fleet is measured for."""
+WINDOW = 5 * INTERVAL
+"""How many seconds the fleet is measured for."""
 ON_TIME = INTERVAL / 10
 """A check is late if it finishes more than this many seconds after it was due."""
-DRIFTS = 25
+READS_ALLOWED = 25
+"""The reads that Azure allows a subscription in a second."""
+DRIFTS = 40
+
+
+class _Drift(NamedTuple):
+    """Someone empties one member of a resource, in one half of the fleet so that no other drift wakes the cluster."""
+
+    resource: str
+    member_of: Callable[[Json], Any]
+    half: int
+
+
+_RULES_DELETED = _Drift("networkSecurityGroups/{}-controlplane-nsg", lambda nsg: nsg["properties"]["securityRules"], 0)
+_TAGS_DELETED = _Drift("publicIPAddresses/pip-{}-apiserver", lambda ip: ip["tags"], 1)
+"""The watcher lists public IPs less often than security groups."""
 
 
 @dataclass
-class _IdleCost:
-    """What an idle fleet did and used during the window."""
+class _Rest:
+    """What a fleet did and used during the window."""
 
-    clusters: int
     checks: int
     late: int
     slowest: float
-    reads: int
+    actions: Counter[str]
+    actions_a_minute: float
+    """This is for each cluster."""
+    read_share: float
+    longest_unlisted: float
     writes: int
     throttled: int
     cores: float
     server_cores: float
     megabytes: float
-    empty_megabytes: float
-    """The worker's memory before it had any cluster."""
-
-    @property
-    def reads_per_check(self) -> float:
-        return self.reads / self.checks
-
-    @property
-    def cpu_per_check(self) -> float:
-        return self.cores * WINDOW / self.checks * 1000
-
-    @property
-    def memory_per_cluster(self) -> float:
-        return (self.megabytes - self.empty_megabytes) / self.clusters * 1000
 
 
 async def fleet(clusters: int = 1000) -> list[Row]:
-    """Measure a fleet. A fleet of a tenth the size runs beside it on its own stack, to show how the costs scale."""
-    async with running_stack() as stack, running_stack() as other:
-        sizes = ((stack, clusters), (other, clusters // 10))
-        empty = [each.worker_bytes() / 1e6 for each, _ in sizes]
-        placement = await asyncio.gather(*(_create_fleet(each, size) for each, size in sizes))
+    """Measure today's worker once every run has continued as new twice, and the last release's beside it.
+
+    The release is measured young, which flatters its memory. Its runs would take 50 minutes to be renewed twice.
+    """
+    async with running_stack() as stack, running_stack(released=True) as released:
+        placement = await _make_fleet(stack, clusters)
+        await _wait_until_watched(stack, clusters)
+        await for_each(placement, lambda name: _renew_twice(stack, name), at_once=32)
+        released_placement = await _make_fleet(released, clusters)
         await asyncio.sleep(INTERVAL)  # By then the newest cluster has had its first check too.
-        large, small = await asyncio.gather(*map(_measure_idle, (stack, other), placement, empty))
-        repairs = await _repair_times(stack, placement[0])
-    name, tenth = f"{clusters:,} clusters", f"at {small.clusters} clusters"
+        both = ((stack, placement), (released, released_placement))
+        now, then = await asyncio.gather(*(_measure_rest(*each) for each in both))
+        _say("making drift")
+        rules, released_rules, tags, released_tags = await asyncio.gather(
+            *(_repair_times(*each, drift) for drift in (_RULES_DELETED, _TAGS_DELETED) for each in both)
+        )
+    name = f"{clusters:,} clusters"
     return [
-        Row(f"{name}: late checks", large.late, "", 0, details={"checks": large.checks, "slowest s": large.slowest}),
-        Row(f"{name}: throttling 429s", large.throttled, "", 0),
-        Row(f"{name}: writes", large.writes, "", 0),
-        Row(f"{name}: worker CPU", large.cores, "cores", 0.5, details={"Temporal's cores": large.server_cores}),
-        Row(f"{name}: worker memory", large.megabytes, "MB", 600, details={"empty MB": large.empty_megabytes}),
-        Row(f"{name}: reads per check", large.reads_per_check, "reads", 2, details={tenth: small.reads_per_check}),
-        Row(f"{name}: CPU per check, against {tenth[3:]}", large.cpu_per_check, "ms", small.cpu_per_check),
-        Row(f"{name}: memory each, against {tenth[3:]}", large.memory_per_cluster, "KB", small.memory_per_cluster),
-        Row(f"{name}: slowest repair of drift", max(repairs), "s", 2 * INTERVAL, None, {"median": median(repairs)}),
+        Row(f"{name}: median repair of deleted rules", median(rules), "s", 10, released=median(released_rules)),
+        Row(f"{name}: slowest repair of deleted rules", max(rules), "s", 30, released=max(released_rules)),
+        Row(f"{name}: median repair of deleted tags", median(tags), "s", 10, released=median(released_tags)),
+        Row(f"{name}: slowest repair of deleted tags", max(tags), "s", 30, released=max(released_tags)),
+        *_rows(name, now, then, cores=0.15, megabytes=400),
     ]
 
 
-async def _create_fleet(stack: Stack, clusters: int) -> dict[str, str]:
-    """Create the clusters with the rate limits off, turn the limits on, and return each one's subscription."""
-    subscriptions = [await stack.cloud.new_subscription() for _ in range(SUBSCRIPTIONS)]
-    placement = {f"c{number}": subscriptions[number % SUBSCRIPTIONS] for number in range(clusters)}
-    await for_each(placement, lambda name: stack.create(manifest(name, placement[name], f"{INTERVAL}s")))
-    for subscription in subscriptions:
-        await stack.cloud.configure(subscription, profile="recorded")
+async def large_fleet(clusters: int = 5000) -> list[Row]:
+    """Measure today's worker alone. The last release would need four cores for this, with its Temporal server."""
+    async with running_stack() as stack:
+        placement = await _make_fleet(stack, clusters)
+        await _wait_until_watched(stack, clusters)
+        rest = await _measure_rest(stack, placement)
+    return _rows(f"{clusters:,} clusters", rest, None, cores=0.6, megabytes=1200)
+
+
+def _rows(name: str, now: _Rest, then: _Rest | None, *, cores: float, megabytes: float) -> list[Row]:
+    def row(measure: str, member: str, unit: str, at_most: float | None, **details: object) -> Row:
+        released = getattr(then, member) if then else None
+        return Row(f"{name}: {measure}", getattr(now, member), unit, at_most, details=details, released=released)
+
+    fifth = then.actions_a_minute / 5 if then else None
+    return [
+        row("actions a minute, each", "actions_a_minute", "", fifth, **now.actions),
+        row("worker CPU", "cores", "cores", cores, **{"Temporal's cores": now.server_cores}),
+        row("worker memory", "megabytes", "MB", megabytes),
+        row("share of the read allowance", "read_share", "%", 17),
+        row("late checks", "late", "", 0, checks=now.checks, **{"slowest s": now.slowest}),
+        row("longest between listings", "longest_unlisted", "s", INTERVAL),
+        row("throttling 429s", "throttled", "", 0),
+        row("writes", "writes", "", 0),
+    ]
+
+
+def _say(what: str) -> None:
+    print(f"{time.strftime('%X')} {what}", file=sys.stderr, flush=True)
+
+
+async def _make_fleet(stack: Stack, clusters: int) -> dict[str, str]:
+    """Make the clusters with the rate limits off, and return each one's subscription."""
+    _say(f"making {clusters} clusters")
+    subscriptions = [await stack.cloud.new_subscription() for _ in range(0, clusters, PER_SUBSCRIPTION)]
+    placement = {f"c{number}": subscriptions[number // PER_SUBSCRIPTION] for number in range(clusters)}
+    async with copier(stack, f"{INTERVAL}s") as copy:
+        await for_each(placement, lambda name: copy(name, placement[name]), at_once=16)
+        while (await stack.temporal.count_workflows("WorkflowType='CopyCluster' AND ExecutionStatus='Running'")).count:
+            await asyncio.sleep(1)
     return placement
 
 
-async def _measure_idle(stack: Stack, placement: dict[str, str], empty_megabytes: float) -> _IdleCost:
+async def _wait_until_watched(stack: Stack, clusters: int) -> None:
+    async with asyncio.timeout(20 * INTERVAL):
+        while True:
+            await asyncio.sleep(INTERVAL / 4)
+            runs = stack.temporal.list_workflows("WorkflowType='ReconcileCluster' AND ExecutionStatus='Running'")
+            statuses = [await run.memo_value(WATCH_MEMO, None, type_hint=WatchStatus) async for run in runs]
+            watched = sum(each.accepted for each in statuses if each)
+            _say(f"{watched} are watched")
+            if watched == clusters:
+                return
+
+
+async def _renew_twice(stack: Stack, name: str) -> None:
+    """Wake a cluster until two more runs have begun. A run then holds as many checks as if the time had passed."""
+    handle, runs = stack.temporal.get_workflow_handle(f"cluster/{name}"), set()
+    while len(runs := runs | {(await handle.describe()).run_id}) < 3:
+        await handle.signal(WAKE_SIGNAL)
+        await asyncio.sleep(1.5)
+    for _ in range(int(name[1:]) % 3):  # In a real fleet the runs are of every age.
+        await handle.signal(WAKE_SIGNAL)
+        await asyncio.sleep(1.5)
+
+
+async def _measure_rest(stack: Stack, placement: dict[str, str]) -> _Rest:
+    subscriptions = set(placement.values())
+    for subscription in subscriptions:
+        await stack.cloud.configure(subscription, profile="recorded")
+    await asyncio.sleep(ON_TIME)
+    _say("measuring")
+    earlier_actions = await count_actions(stack)
     await stack.cloud.call("DELETE", "/_sim/requests")
     processes = (stack.workers[0], stack.server)
     start, before, megabytes = time.time(), list(map(cpu_seconds, processes)), 0.0
@@ -91,56 +171,83 @@ async def _measure_idle(stack: Stack, placement: dict[str, str], empty_megabytes
         await asyncio.sleep(1)
         megabytes = max(megabytes, stack.worker_bytes() / 1e6)
     cores, server = ((cpu_seconds(each) - was) / (end - start) for each, was in zip(processes, before, strict=True))
-    log = await stack.cloud.take_requests("/subscriptions/")
+    actions = await count_actions(stack) - earlier_actions
+    log = [call for call in await stack.cloud.take_requests("/subscriptions/") if start <= call["time"] < end]
     await asyncio.sleep(ON_TIME)
-    histories = await for_each(placement, lambda name: _check_delays(stack, name))
-    delays = [delay for checks in histories for due, delay in checks if start <= due < end]
+    histories = await for_each(placement, lambda name: _events_since(stack, name, start - 11 * INTERVAL), at_once=4)
+    delays = [delay for events in histories for due, delay in _check_delays(events) if start <= due < end]
     reads = sum(call["method"] == "GET" for call in log)
-    return _IdleCost(
-        clusters=len(placement),
+    return _Rest(
         checks=len(delays),
         late=sum(delay > ON_TIME for delay in delays),
         slowest=max(delays),
-        reads=reads,
+        actions=actions,
+        actions_a_minute=actions.total() / len(placement) / (end - start) * 60,
+        read_share=100 * reads / (end - start) / len(subscriptions) / READS_ALLOWED,
+        longest_unlisted=_longest_between_listings(log, start, end),
         writes=len(log) - reads,
         throttled=sum(map(is_throttled, log)),
         cores=cores,
         server_cores=server,
         megabytes=megabytes,
-        empty_megabytes=empty_megabytes,
     )
 
 
-async def _check_delays(stack: Stack, name: str) -> list[tuple[float, float]]:
-    """Return when each check was due, and how long after that it succeeded or has been outstanding so far."""
-    checks, due = [], None
-    async for event in stack.temporal.get_workflow_handle(f"cluster/{name}").fetch_history_events():
+def _longest_between_listings(log: list[Json], start: float, end: float) -> float:
+    times = defaultdict(list)
+    for call in log:
+        if "/resourcegroups/" not in call["path"].lower():
+            times[call["path"]].append(call["time"])
+    return max((b - a for each in times.values() for a, b in pairwise([start, *each, end])), default=end - start)
+
+
+async def _events_since(stack: Stack, name: str, since: float) -> list[HistoryEvent]:
+    """Return the events of a cluster's newest run, after those of the run before it if that ended `since` this time."""
+    events = list((await stack.temporal.get_workflow_handle(f"cluster/{name}").fetch_history()).events)
+    if events[0].event_time.seconds < since:
+        return events
+    run_id = events[0].workflow_execution_started_event_attributes.continued_execution_run_id
+    return [
+        *(await stack.temporal.get_workflow_handle(f"cluster/{name}", run_id=run_id).fetch_history()).events,
+        *events,
+    ]
+
+
+def _check_delays(events: list[HistoryEvent]) -> list[tuple[float, float]]:
+    """Return when each timer was due, and how long after that the workflow slept again or has been busy so far."""
+    checks, due, has_checked = [], None, False
+    for event in events:
         at = event.event_time.ToNanoseconds() / 1e9
-        if event.event_type == EventType.EVENT_TYPE_TIMER_STARTED and due is None:
-            due = at + event.timer_started_event_attributes.start_to_fire_timeout.ToNanoseconds() / 1e9
-        elif event.event_type == EventType.EVENT_TYPE_ACTIVITY_TASK_COMPLETED and due:
-            checks.append((due, at - due))
+        if event.event_type == EventType.EVENT_TYPE_TIMER_STARTED:
+            if due and has_checked:
+                checks.append((due, at - due))
+            seconds = event.timer_started_event_attributes.start_to_fire_timeout.ToNanoseconds() / 1e9
+            due, has_checked = at + seconds, False
+        elif event.event_type == EventType.EVENT_TYPE_TIMER_CANCELED:
             due = None
+        has_checked |= event.event_type == EventType.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED
     return [*checks, (due, time.time() - due)] if due else checks
 
 
-async def _repair_times(stack: Stack, placement: dict[str, str]) -> list[float]:
-    """Delete the control plane's security rules in some clusters, and return the seconds until each is repaired."""
+async def _repair_times(stack: Stack, placement: dict[str, str], drift: _Drift) -> list[float]:
+    """Make drift in some clusters, over one interval. Return the seconds from each PUT until its repair has ended."""
 
     async def repaired_after(name: str, delay: float) -> float:
         await asyncio.sleep(delay)
         provider = f"/subscriptions/{placement[name]}/resourceGroups/{name}/providers/Microsoft.Network"
-        nsg = f"{provider}/networkSecurityGroups/{name}-controlplane-nsg?api-version=2025-03-01"
-        body = await stack.cloud.call("GET", nsg)
-        body["properties"]["securityRules"] = []
-        await stack.cloud.call("PUT", nsg, body)
+        url = f"{provider}/{drift.resource.format(name)}?api-version=2025-03-01"
+        body = await stack.cloud.call("GET", url)
+        drift.member_of(body).clear()
+        await stack.cloud.call("PUT", url, body)
         broken = time.monotonic()
         while time.monotonic() - broken < 5 * INTERVAL:
-            await asyncio.sleep(2)
-            found = (await stack.cloud.call("GET", nsg))["properties"]
-            if found["securityRules"] and found["provisioningState"] == "Succeeded":
+            await asyncio.sleep(0.5)
+            found = await stack.cloud.call("GET", url)
+            if drift.member_of({"tags": {}} | found) and found["properties"]["provisioningState"] == "Succeeded":
                 break
         return time.monotonic() - broken
 
-    chosen = random.Random(0).sample(sorted(placement), min(DRIFTS, len(placement)))
-    return await asyncio.gather(*(repaired_after(name, number) for number, name in enumerate(chosen)))
+    names = sorted(placement)[drift.half :: 2]
+    chosen = random.Random(0).sample(names, min(DRIFTS, len(names)))
+    spacing = INTERVAL / len(chosen)
+    return await asyncio.gather(*(repaired_after(name, number * spacing) for number, name in enumerate(chosen)))

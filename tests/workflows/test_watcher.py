@@ -278,7 +278,7 @@ async def test_a_worker_that_may_no_longer_act_in_a_subscription_does_not_watch_
 @pytest.mark.long
 async def test_a_pool_at_rest_sleeps_until_one_of_its_machines_stops(tenant):
     pools = Pools(tenant)
-    await pools.apply(undrained(5), reconcile=INTERVAL)
+    await pools.apply(undrained(6), reconcile=INTERVAL)
     await watched(pools.workflow())
     clock = Cluster(tenant)
     await clock.is_read(f"{tenant.name}-vnet", 2)

@@ -6,7 +6,7 @@ A cloud's client records every read where it sends it, so a new kind of resource
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 ABSENT = "absent"
 """The fingerprint of a resource that does not exist."""
@@ -37,6 +37,14 @@ def record(address: str, fingerprint: str) -> None:
         fingerprints.setdefault(address, fingerprint)
 
 
+class Listing(NamedTuple):
+    """A listing of a whole account, which answers many reads at once."""
+
+    address: str
+    per_interval: float
+    """How often to fetch it, in the shortest interval of those whose reads it answers."""
+
+
 class Rereader(Protocol):
     """Repeats recorded reads for the watcher. Only the cloud's own package knows what an address means."""
 
@@ -46,8 +54,8 @@ class Rereader(Protocol):
     async def read(self, address: str) -> str:
         """Send the read again, and return the fingerprint of its answer."""
 
-    def listing_of(self, address: str) -> str | None:
+    def listing_of(self, address: str) -> Listing | None:
         """Return the listing that answers this read and many others in its account, if there is one."""
 
-    async def list(self, listing: str, addresses: Iterable[str], most_pages: int) -> dict[str, str] | None:
+    async def list(self, listing: Listing, addresses: Iterable[str], most_pages: int) -> dict[str, str] | None:
         """Return the fingerprints of those reads that the listing answers, or None if it has over `most_pages`."""

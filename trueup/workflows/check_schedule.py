@@ -91,9 +91,14 @@ class CheckSchedule:
                 renewed.next_check = workflow.now() + _between_checks(watch) * workflow.random().uniform(1, 1 + _JITTER)
             self._publish(renewed)
 
+    def memo_for_next_run(self) -> dict[str, object]:
+        """Return the whole memo. The next run would otherwise get the one that this run began with."""
+        return {**workflow.memo(), **({WATCH_MEMO: self._status} if self._status else {})}
+
     def _publish(self, status: WatchStatus) -> None:
-        if status != self._status:
-            self._status = status
+        """Take the status. Writing a memo is an action, so a new time for the next check alone is not written."""
+        before, self._status = self._status, status
+        if before is None or before.model_copy(update={"next_check": status.next_check}) != status:
             workflow.upsert_memo({WATCH_MEMO: status})
 
 

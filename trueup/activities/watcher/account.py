@@ -8,11 +8,11 @@ import time
 from dataclasses import dataclass, field
 
 from trueup.activities.watcher.signaller import Signaller
-from trueup.clouds.readings import ABSENT, FAILED, Rereader
+from trueup.clouds.readings import ABSENT, FAILED, Listing, Rereader
 from trueup.model.errors import CloudError, Severity
 
-LISTINGS_PER_INTERVAL = 4.5
-"""More would find drift sooner. This many keep 200 default clusters within a sixth of what Azure lets them read."""
+_WAIT_FOR_LISTING = 0.2
+"""A new read is sent directly after this part of an interval, unless a listing has answered it by then."""
 _RETRY_LISTING_AFTER = 10
 """The intervals until a listing that was refused, or that was too long to be worth it, is tried again."""
 _READS_AT_ONCE = 16
@@ -45,7 +45,7 @@ class AccountWatcher:
 
     def __init__(self, rereader: Rereader, tasks: asyncio.TaskGroup) -> None:
         self._rereader, self._tasks = rereader, tasks
-        self._reads: dict[str | None, dict[str, Read]] = {}
+        self._reads: dict[Listing | None, dict[str, Read]] = {}
         """By the listing that can answer them, and then by address."""
         self._slots = asyncio.Semaphore(_READS_AT_ONCE)
 
@@ -55,8 +55,7 @@ class AccountWatcher:
             self._tasks.create_task(self._keep_listing(listing))
         reads = self._reads.setdefault(listing, {})
         if address not in reads:
-            # Nobody knows how long ago it was last answered, so it is due as soon as a listing has had its chance.
-            due = time.monotonic() + workflow.interval / LISTINGS_PER_INTERVAL
+            due = time.monotonic() + workflow.interval * _WAIT_FOR_LISTING
             reads[address] = Read(address, self, answered_at=due - workflow.interval)
         reads[address].known[workflow] = fingerprint
         return reads[address]
@@ -80,27 +79,27 @@ class AccountWatcher:
                 fingerprint = FAILED
         read.compare(fingerprint)
 
-    async def _keep_listing(self, listing: str) -> None:
+    async def _keep_listing(self, listing: Listing) -> None:
         """Fetch a listing regularly, for as long as that takes fewer requests than reading its resources would."""
         reads, retry_at = self._reads[listing], -math.inf
         while reads:
             began = time.monotonic()
             interval = min(workflow.interval for read in reads.values() for workflow in read.known)
             direct_reads = sum(interval / min(each.interval for each in read.known) for read in reads.values())
-            most_pages = int(direct_reads / LISTINGS_PER_INTERVAL)
+            most_pages = int(direct_reads / listing.per_interval)
             if most_pages and began >= retry_at and not await self._list(listing, reads, most_pages):
                 retry_at = began + _RETRY_LISTING_AFTER * interval
-            period = interval / LISTINGS_PER_INTERVAL * random.uniform(0.9, 1.1)
+            period = interval / listing.per_interval * random.uniform(0.9, 1.1)
             await asyncio.sleep(began + period - time.monotonic())
         del self._reads[listing]
 
-    async def _list(self, listing: str, reads: dict[str, Read], most_pages: int) -> bool:
+    async def _list(self, listing: Listing, reads: dict[str, Read], most_pages: int) -> bool:
         """Compare what one listing shows, and return whether it is worth fetching again soon."""
         began, wanted = time.monotonic(), dict(reads)
         try:
             found = await self._rereader.list(listing, wanted.keys(), most_pages)
         except CloudError as error:
-            log.info("reading directly, because %s cannot be listed: %s", listing, error.code)
+            log.info("reading directly, because %s cannot be listed: %s", listing.address, error.code)
             return error.severity is Severity.TRANSIENT
         except Exception:
             log.exception("a fault in trueup itself. Please report it")

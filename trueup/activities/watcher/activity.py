@@ -9,7 +9,6 @@ from datetime import datetime, timedelta
 from temporalio import activity
 from temporalio.service import RPCError
 
-from trueup.activities.watcher.account import LISTINGS_PER_INTERVAL
 from trueup.activities.watcher.roster import Roster
 from trueup.clouds.connections import Connections
 from trueup.clouds.protocol import IDLE
@@ -74,7 +73,7 @@ async def _follow_workflows(roster: Roster, pace: float) -> None:
             metrics.WATCHED.set(len(roster))
         if (shortest := roster.shortest_interval) < pace:
             return
-        await asyncio.sleep(min(max(shortest / LISTINGS_PER_INTERVAL, _SHORTEST_POLL), _LONGEST_POLL))
+        await asyncio.sleep(min(max(shortest / 2, _SHORTEST_POLL), _LONGEST_POLL))
 
 
 async def _send_heartbeats() -> None:

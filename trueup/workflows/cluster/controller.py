@@ -135,7 +135,7 @@ class ClusterController:
         workflow.continue_as_new(
             self.state,
             workflow=self._next_workflow_type(),  # type: ignore[arg-type]
-            memo=workflow.memo(),  # The next run would otherwise get the memo that this run began with.
+            memo=self.context.checks.memo_for_next_run(),
             search_attributes=self.context.publisher.hand_over_to_next_run(),
         )
 

@@ -77,7 +77,7 @@ class MachinePool:
                 return
             if needs_new_run:
                 state.format, state.limits = FORMAT, POOL_LIMITS
-                workflow.continue_as_new(state, memo=workflow.memo())
+                workflow.continue_as_new(state, memo=self._checks.memo_for_next_run())
 
     @workflow.query
     def status(self) -> Json:

@@ -13,6 +13,7 @@ from trueup.clouds import readings
 from trueup.clouds.azure.api import fingerprints
 from trueup.clouds.azure.api.arm import ArmClient
 from trueup.clouds.azure.resources.lenses import At
+from trueup.clouds.readings import Listing
 from trueup.model.base import Json
 
 _ADDRESS = re.compile(r"(?:GET|LIST) /subscriptions/(?P<subscription>[\w-]+)/(?P<path>[^?#]*)\?.*", re.IGNORECASE)
@@ -25,6 +26,12 @@ _LISTABLE = re.compile(
 """A group, or a network or compute resource in one, or all of a group's resources of such a type."""
 _STATUS_ONLY = "&statusOnly=true"
 """With this, the subscription's listing of machines gives their instance views. A group's listing cannot."""
+_DECIDE_WHERE_TRAFFIC_GOES = ("/networksecuritygroups", "/routetables", "/virtualnetworks", "/loadbalancers")
+_URGENT_PER_INTERVAL, _OTHERS_PER_INTERVAL = 6, 2.5
+"""Drift in those kinds, or a machine that stops, does harm at once, so they are listed more often.
+
+Together these keep 200 default clusters within 17% of the reads that Azure allows a subscription.
+"""
 _EMPTY_PAGES = 4
 """A listing can have empty pages. This many are not held against it."""
 
@@ -49,22 +56,24 @@ class AzureRereader:
             await (self.arm.list_all(url) if verb == "LIST" else self.arm.send("GET", url))
         return next(iter(recorded.values()))
 
-    def listing_of(self, address: str) -> str | None:
+    def listing_of(self, address: str) -> Listing | None:
         if (parts := _LISTABLE.fullmatch(address)) is None:
             return None
         path = parts["subscription"].lower() + (parts["type"] or "/resourcegroups")
-        return path + parts["query"] + (_STATUS_ONLY if parts["view"] else "")
+        is_urgent = parts["view"] or path.lower().endswith(_DECIDE_WHERE_TRAFFIC_GOES)
+        address = path + parts["query"] + (_STATUS_ONLY if parts["view"] else "")
+        return Listing(address, _URGENT_PER_INTERVAL if is_urgent else _OTHERS_PER_INTERVAL)
 
-    async def list(self, listing: str, addresses: Iterable[str], most_pages: int) -> dict[str, str] | None:
+    async def list(self, listing: Listing, addresses: Iterable[str], most_pages: int) -> dict[str, str] | None:
         by_path: dict[str, str] = {}
         by_parent: dict[str, dict[str, str]] = defaultdict(dict)
-        url, pages, empty_pages = self.arm.endpoint + listing, 0, 0
+        url, pages, empty_pages = self.arm.endpoint + listing.address, 0, 0
         while url:
             if pages - min(empty_pages, _EMPTY_PAGES) >= most_pages:
                 return None
             page = (await self.arm.call("GET", url)).body or {}
             for body in page.get("value") or []:
-                path, fingerprint = _path_and_fingerprint(body, listing)
+                path, fingerprint = _path_and_fingerprint(body, listing.address)
                 by_path[path] = by_parent[path.rpartition("/")[0]][path] = fingerprint
             url, pages, empty_pages = page.get("nextLink", ""), pages + 1, empty_pages + (not page.get("value"))
         found = {}

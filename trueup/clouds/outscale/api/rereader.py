@@ -26,8 +26,8 @@ class OutscaleRereader:
             await self.api.read(*json.loads(address))
         return next(iter(recorded.values()))
 
-    def listing_of(self, address: str) -> str | None:
+    def listing_of(self, address: str) -> None:
         return None
 
-    async def list(self, listing: str, addresses: Iterable[str], most_pages: int) -> None:
+    async def list(self, listing: readings.Listing, addresses: Iterable[str], most_pages: int) -> None:
         return None
