@@ -27,3 +27,6 @@ NAME_IN_FIRST_RELEASE = {
     "outscale.OptionalResource": "outscale.Switchable",
     "outscale.OscResource": "outscale.Reusable",
 }
+
+NO_LONGER_READ = {"model.PlanOrder.conditions", "model.PlanOrder.digest", "model.PlanOrder.direct"}
+"""Release 0.1.0 chose with these how an idle check read. Today's check reads everything, whatever they say."""

@@ -10,6 +10,7 @@ from temporalio.workflow import NondeterminismError
 
 from tests.promises import saved
 from tests.promises.matrix import assert_same
+from tests.promises.renamed_classes import NO_LONGER_READ
 from tests.rig.stack import ROOT, run
 from trueup.model.machine import PoolState
 from trueup.model.state import ClusterState
@@ -22,6 +23,7 @@ NOT_YET_RELEASED = {
     "ExportAuthorities",
     "RolloutClusters",
     "RolloutTurn",
+    "WatchForDrift",
 }
 """The workflow types that no release has had. Empty this when a release's histories are recorded."""
 each_release = pytest.mark.parametrize("release", sorted(saved.RELEASES.iterdir()), ids=lambda path: path.name)
@@ -84,6 +86,7 @@ def test_saved_histories_name_no_machine(histories):
 @each_release
 def test_no_default_of_a_manifest_or_a_payload_has_changed(release):
     pinned, now = json.loads((release / "defaults.json").read_text())["defaults"], saved.defaults()
+    pinned = {name: value for name, value in pinned.items() if name not in NO_LONGER_READ}
 
     assert_same({name: now.get(name, "gone") for name in pinned}, pinned, "a default has changed")
 

@@ -7,10 +7,18 @@ from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, 
 
 from trueup.activities.heartbeat import Heartbeat
 from trueup.clouds.fair_share import FairShare
-from trueup.model import contracts, machine
+from trueup.model import contracts, machine, watch
 from trueup.model.contracts import StepInput
 
-_DEFERRABLE = (contracts.MAKE_PLAN, contracts.PREVIEW_PLAN, machine.PLAN_POOL, machine.DRAIN_NODE, machine.DELETE_NODE)
+_DEFERRABLE = (
+    contracts.MAKE_PLAN,
+    contracts.PREVIEW_PLAN,
+    machine.PLAN_POOL,
+    machine.DRAIN_NODE,
+    machine.DELETE_NODE,
+    watch.READ_KUBERNETES,
+    watch.READ_NODES,
+)
 """Like the steps, these come in any number, and their workflows show the reason and try again."""
 
 
