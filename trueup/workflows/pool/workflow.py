@@ -248,7 +248,12 @@ class MachinePool:
         seconds, may_be_woken, self._retry_after = max(seconds, self._retry_after), not self._retry_after, 0
         with suppress(asyncio.TimeoutError):
             await workflow.wait_condition(
-                lambda: state.command is not command or self._has_ended or until() or (may_be_woken and self._checks.is_woken),
+                lambda: (
+                    state.command is not command
+                    or self._has_ended
+                    or until()
+                    or (may_be_woken and self._checks.is_woken)
+                ),
                 timeout=seconds,
                 timeout_summary=summary[:100],
             )
