@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from temporalio.client import WorkflowExecutionStatus
 
 from tests.rig.operations import with_own_queue
 from tests.rig.pools import Pools, undrained
@@ -296,6 +297,21 @@ async def test_a_pool_at_rest_sleeps_until_one_of_its_machines_stops(tenant):
         await pools.inject_event(1, "recover")
 
     assert await repaired_on_wake_up(tenant, pools.workflow(), stop_and_start)
+
+
+@pytest.mark.long
+async def test_a_cluster_at_rest_is_woken_to_start_a_pool_that_was_terminated(tenant):
+    pools = Pools(tenant)
+    await pools.apply(undrained(1), reconcile=INTERVAL)
+
+    async def is_running():
+        return (await pools.workflow().describe()).status is WorkflowExecutionStatus.RUNNING
+
+    async def terminate_until_started_again():
+        await pools.workflow().terminate()
+        await until(is_running)
+
+    assert await repaired_on_wake_up(tenant, tenant.workflow, terminate_until_started_again)
 
 
 @pytest.mark.long

@@ -177,7 +177,7 @@ class Reconcile(Section):
     """The settings of the reconcile loop."""
 
     interval: Duration = "60s"
-    """The time between checks for drift, from 100ms to 24h."""
+    """The longest time for which drift goes unseen, from 100ms to 24h."""
     drift: Annotated[Drift, NOT_BLANK] = "repair"
     """Whether differences from the manifest are repaired or only reported."""
 

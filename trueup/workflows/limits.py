@@ -7,7 +7,7 @@ from trueup.model.limits import PoolRunLimits, RunLimits
 CLUSTER_LIMITS = RunLimits(
     history_events=1000,
     history_bytes=4_000_000,
-    idle_checks=25,  # A worker holds 7 KB for each check until the run ends.
+    idle_checks=25,  # A worker holds each check's input until the run ends.
     steps_in_flight=20,
     status_updates=50,  # Each one takes time in proportion to the inventory, on replay too.
 )

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from temporalio import activity
 from temporalio.service import RPCError
 
-from trueup.activities.watcher.roster import Roster
+from trueup.activities.watcher.watched_workflows import WatchedWorkflows
 from trueup.clouds.connections import Connections
 from trueup.clouds.protocol import IDLE
 from trueup.model.watch import WATCH_CLOUDS
@@ -44,9 +44,9 @@ class WatcherActivities:
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(_send_heartbeats())
-                roster = Roster(activity.client(), self.connections, tasks, pace)
-                await _follow_workflows(roster, pace)
-                next_pace = roster.shortest_interval
+                watched = WatchedWorkflows(activity.client(), self.connections, tasks, pace)
+                await _follow_workflows(watched, pace)
+                next_pace = watched.shortest_interval
                 raise _Finished
         except* _Finished:
             pass
@@ -55,8 +55,8 @@ class WatcherActivities:
         return next_pace
 
 
-async def _follow_workflows(roster: Roster, pace: float) -> None:
-    """Keep the roster up to date, until the activity's time is up or a workflow needs a quicker pace."""
+async def _follow_workflows(watched: WatchedWorkflows, pace: float) -> None:
+    """Keep the watched workflows up to date, until the activity's time is up or a workflow needs a quicker pace."""
     info, ends_at = activity.info(), time.monotonic() + _LIFETIME
     newest: datetime = info.started_time  # This is by Temporal's clock, as the runs' times are.
     since = None
@@ -67,11 +67,11 @@ async def _follow_workflows(roster: Roster, pace: float) -> None:
             log.warning("cannot list the workflows to watch for, and trying again: %s", error.message)
         else:
             for run in runs:
-                await roster.take(run)
+                await watched.take(run)
                 newest = max(newest, run.close_time or run.start_time)
             since = newest - _LISTING_LAG
-            metrics.WATCHED.set(len(roster))
-        if (shortest := roster.shortest_interval) < pace:
+            metrics.WATCHED.set(len(watched))
+        if (shortest := watched.shortest_interval) < pace:
             return
         await asyncio.sleep(min(max(shortest / 2, _SHORTEST_POLL), _LONGEST_POLL))
 

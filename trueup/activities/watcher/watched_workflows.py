@@ -35,13 +35,14 @@ class _Watched:
     task: asyncio.Task[None]
 
 
-class Roster:
+class WatchedWorkflows:
     """Keeps each workflow's reads with the watchers of their accounts, and sees that each is answered in time."""
 
     def __init__(self, temporal: Client, connections: Connections, tasks: asyncio.TaskGroup, pace: float) -> None:
         self._temporal, self._connections, self._tasks, self._pace = temporal, connections, tasks, pace
         self._providers = {provider.name: provider for provider in providers()}
         self._watched: dict[str, _Watched] = {}
+        self._lost_runs: set[str] = set()
         self._accounts: dict[tuple[str, str], AccountWatcher] = {}
         self._signal_slots = asyncio.Semaphore(_SIGNALS_AT_ONCE)
 
@@ -59,11 +60,20 @@ class Roster:
             return
         if run.status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
             self._end(run.id)
+            if run.status is not WorkflowExecutionStatus.COMPLETED and run.run_id not in self._lost_runs:
+                self._lost_runs.add(run.run_id)
+                self._wake_relatives(run.id)
         elif run.status is WorkflowExecutionStatus.RUNNING and (known is None or run.start_time > known.run_started):
             if status := await _status_of(run):
                 self._begin(run, status)
             else:
                 self._end(run.id)
+
+    def _wake_relatives(self, workflow_id: str) -> None:
+        """A cluster's check starts a pool that was terminated again, and a pool's ends it if its cluster was."""
+        for other_id, other in self._watched.items():
+            if other_id.startswith(f"{workflow_id}/") or workflow_id.startswith(f"{other_id}/"):
+                other.signaller.wake()
 
     def _begin(self, run: WorkflowExecution, status: WatchStatus) -> None:
         watch, earlier = status.watch, self._watched.get(run.id)
