@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.rig.kubernetes import running_kubernetes
-from tests.rig.pools import Pools, pool, reasons, states
+from tests.rig.pools import OTHER_SIZE, Pools, pool, reasons, states
 from tests.rig.stack import until
 from trueup.clouds.kubernetes.nodes import nodes_of
 from trueup.model.secret import Secret
@@ -173,3 +173,23 @@ async def test_a_drain_waits_for_a_pod_whose_namespace_is_terminating(cluster):
     assert "deletionTimestamp" not in (await cluster.call("GET", f"{namespace}/pods/web"))["metadata"]
     await cluster.call("DELETE", f"{namespace}/pods/web?gracePeriodSeconds=0")  # as the namespace's controller does
     assert await drain() == "done"
+
+
+async def test_the_other_machines_are_replaced_while_one_drain_is_blocked_and_one_delete_is_slow(tenant, cluster):
+    disruption = {"budgets": [{"nodes": "3"}]}
+    await cluster.start(4, **disruption)
+    await cluster.run_pod("web", 1, labels={"app": cluster.name})
+    await cluster.keep_available({"app": cluster.name})
+    await tenant.fault("DELETE", f"/virtualMachines/{cluster.machine(2)}$", when="stall", times=1)
+
+    await cluster.client.apply(cluster.manifest(pool(4, vmSize=OTHER_SIZE, disruption=disruption)), wait=False)
+    for number in range(5, 9):
+        await cluster.wait_for_status(lambda status, number=number: states(status).get(number) == "Starting")
+        await cluster.join(number)
+
+    meanwhile = {1: "Draining", 2: "Deleting"} | dict.fromkeys(range(5, 9), "Ready")
+    await cluster.wait_for_status(lambda status: states(status) == meanwhile and "DrainBlocked" in reasons(status))
+    await tenant.release()
+    await cluster.call("DELETE", f"{PODS}/{cluster.name}-web?gracePeriodSeconds=0")
+    await cluster.wait_for_status(lambda status: sorted(states(status)) == [5, 6, 7, 8])
+    assert await cluster.nodes() == dict.fromkeys(range(5, 9), False)

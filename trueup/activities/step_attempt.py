@@ -244,7 +244,13 @@ class StepAttempt:
                 self._record_answer(await task)
                 raise
         self._record_answer(task.result())
+        if (written := task.result().written) and self._is_as_wanted(written):
+            return self._done(written)
         return self.result("unfinished") if task.result().checkpoint is not None else None
+
+    def _is_as_wanted(self, live: Observed) -> bool:
+        wanted = expected_after_write(self.traits, self.fields.plain)
+        return live.health == "ready" and self._is_ours(live) and not differing(wanted, live.fields, self.traits)
 
     def _record_answer(self, answer: WriteResult) -> None:
         record, details, self._has_written = self.record, self.heartbeat.details, True

@@ -62,6 +62,8 @@ class WriteResult:
     """How far a create has come. The workflow records this and the id before `write` is called again."""
     unconfirmed_create: UnconfirmedCreate | None = None
     """What the create under the previous checkpoint may have made, if its outcome was never learnt."""
+    written: Observed | None = None
+    """The resource as the answer shows it, if the write has ended and a read could tell no more."""
 
 
 class Driver(Protocol):

@@ -48,6 +48,9 @@ async def test_pools_are_created_spread_and_tagged_then_stay_quiet_and_go_first_
     assert disks[pools.machine(1, "cp") + "_etcd"]["managedBy"] == pools.id(1, "cp")
     assert list(map(str.lower, vms[pools.machine(1, "cp")]["identity"]["userAssignedIdentities"])) == [identity.lower()]
     assert [cluster.name for cluster in await tenant.client.list() if tenant.name in cluster.name] == [tenant.name]
+    for part in ("-nic", "-osdisk"):  # The answer to its write shows each of these, so only the proof reads it.
+        calls = [call["method"] for call in await tenant.requests() if pools.machine(1) + part in call["path"]]
+        assert calls == ["GET", "PUT" if part == "-nic" else "PATCH"]
 
     await tenant.clear_log()
     await pools.reconcile()

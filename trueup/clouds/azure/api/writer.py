@@ -4,8 +4,10 @@ from trueup.clouds import readings
 from trueup.clouds.azure.aks.kind import AksKind
 from trueup.clouds.azure.api import aks
 from trueup.clouds.azure.api.arm import ArmClient
-from trueup.clouds.azure.machines.kinds import DISK
+from trueup.clouds.azure.api.observation import observation
+from trueup.clouds.azure.machines.kinds import DISK, NETWORK_INTERFACE
 from trueup.clouds.azure.resources.kind import TAGS, Kind
+from trueup.clouds.azure.resources.lenses import At
 from trueup.clouds.protocol import WriteResult
 from trueup.manifest.validation import suggestion
 from trueup.model.base import Json
@@ -14,6 +16,8 @@ from trueup.model.fields import Fields, is_tag, split
 from trueup.model.resource import ClusterIdentity, Observed
 
 _TAGS_API, _LOCATIONS_API = "2021-04-01", "2022-12-01"
+_SHOWN_BY_ANSWER = (NETWORK_INTERFACE, DISK)
+"""The kinds that are not read again after a write that ends at once. A large pool would run out of reads."""
 
 
 def _if_unchanged(live: Observed) -> Json:
@@ -45,7 +49,7 @@ class Writer:
         elif isinstance(kind, AksKind):
             return await aks.update(self._arm, kind, resource_id, live, fields)
         elif fields and kind.tags is TAGS and live.health != "failed" and all(map(is_tag, fields)):
-            return await self._write_tags(resource_id, live, fields)
+            return await self._write_tags(kind, resource_id, live, fields)
         elif kind is DISK and live.health != "failed":
             # A PUT would send back the performance tier and limits that Azure chose for the disk's old size.
             patch = kind.with_fields({"tags": live.body.get("tags") or {}}, fields)
@@ -56,7 +60,11 @@ class Writer:
         body = kind.with_fields(body, fields)
         await self._default_to_all_zones(owner, kind, body)
         response = await self._arm.call("PUT", url, body, condition)
-        return WriteResult(response.operation, created=live is None and response.status != 200)
+        result = WriteResult(response.operation, created=live is None and response.status != 200)
+        has_ended = not result.operation and At("properties.provisioningState").get(response.body or {}) == "Succeeded"
+        if has_ended and kind in _SHOWN_BY_ANSWER:
+            result.written = observation(kind, response.body)
+        return result
 
     async def delete(self, kind: Kind, resource_id: str, live: Observed) -> WriteResult:
         """Delete the resource. Where Azure allows it, that is on condition that it is still as it was read."""
@@ -66,7 +74,7 @@ class Writer:
             raise response.error()
         return WriteResult(response.operation)
 
-    async def _write_tags(self, resource_id: str, live: Observed, fields: Fields) -> WriteResult:
+    async def _write_tags(self, kind: Kind, resource_id: str, live: Observed, fields: Fields) -> WriteResult:
         """Set tags, or else remove them, through the Tags API. Unlike a PUT, that cannot disturb any other field."""
         operation, tags = "Merge", {path: value for path, value in fields.items() if value is not None}
         if not tags:
@@ -74,7 +82,11 @@ class Writer:
             operation, tags = "Delete", {path: v for path, v in live.fields.items() if path.lower() in unwanted}
         url = self._arm.url(f"{resource_id}/providers/Microsoft.Resources/tags/default", _TAGS_API)
         body = {"operation": operation, "properties": {"tags": {split(path)[1]: v for path, v in tags.items()}}}
-        return WriteResult((await self._arm.call("PATCH", url, body)).operation)
+        response = await self._arm.call("PATCH", url, body)
+        result, stored = WriteResult(response.operation), At("properties.tags").get(response.body or {})
+        if stored is not None and not result.operation and kind in _SHOWN_BY_ANSWER:
+            result.written = observation(kind, live.body | {"tags": stored})
+        return result
 
     async def _default_to_all_zones(self, owner: ClusterIdentity, kind: Kind, body: Json) -> None:
         """Put each new zonal part that states no zones in all of the region's zones. An edge zone has none."""
