@@ -1,18 +1,16 @@
-"""A create in one subscription, while another on the same worker is asked at least ten times what it allows.
+"""A create in one subscription, while another on the same worker is asked ten times what it allows.
 
-The other subscription has Azure's usual limits, and is asked for thousands of clusters, which is more than a worker has
-activity slots. Their workflows are started at a steady rate, and the measured creates begin once the worker has taken
-them in, since that much CPU is needed however fair the worker is. From then on the overloaded
-subscription can cause no more useful work than its limits admit, so any further load is the worker's own doing.
+The other subscription has Azure's usual limits. It is asked for 1,000 default clusters, which need 10,000 writes to
+Microsoft.Network, and that allows 1,000 in five minutes. Each side of the benchmark ends within those five minutes.
 
-The overload is the writes that those clusters need, over the writes that Azure's bucket allows from the first start to
-the end of the last measured create.
+The measured creates begin once the worker has taken those clusters in, since starting a workflow takes CPU however fair
+the worker is. From then on the subscription can cause no more useful work than its limits admit, so any further load is
+the worker's own doing. The details show that it was still being served meanwhile.
 """
 
 import asyncio
 import os
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 from statistics import median
 
@@ -20,12 +18,11 @@ from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 
-from benchmarks.floor import default_resources
 from benchmarks.rows import Row
-from benchmarks.stack import Stack, cpu_seconds, manifest, running_stack, writes_in
-from trueup.sim.azure.rate_limits import ARM
+from benchmarks.stack import Stack, cpu_seconds, for_each, manifest, running_stack, writes_in
 
-_STARTS_A_SECOND = 60
+_CLUSTERS = 1000
+_LONGEST_INTAKE = 200.0
 _CREATES = 3
 _PATIENCE = 30.0
 """The seconds after which a create counts as starved, and is no longer waited for."""
@@ -35,15 +32,10 @@ _PATIENCE = 30.0
 class _Figures:
     """What was measured of one worker."""
 
-    alone: float
-    beside: float
-    overload: float
+    ratio: float
+    intake: float
     failed: int
     details: dict[str, object]
-
-    @property
-    def ratio(self) -> float:
-        return self.beside / self.alone
 
 
 async def _time_create(stack: Stack, name: str) -> float:
@@ -67,59 +59,64 @@ async def _median_create(stack: Stack, prefix: str) -> float:
     return median(await asyncio.gather(*map(one, range(_CREATES))))
 
 
-async def _overload(stack: Stack, subscription: str, clusters: int) -> None:
-    """Start the creates, and give the worker time to take them in. One that is starved never catches up."""
-    for first in range(0, clusters, _STARTS_A_SECOND):
-        numbers = range(first, min(first + _STARTS_A_SECOND, clusters))
-        await asyncio.gather(asyncio.sleep(1), *(stack.start(manifest(f"c{n}", subscription)) for n in numbers))
-    request = DescribeTaskQueueRequest(
-        namespace=stack.temporal.namespace,
-        task_queue=TaskQueue(name="trueup"),
-        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
-        report_stats=True,
+async def _has_backlog(stack: Stack) -> bool:
+    for kind in (TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW, TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY):
+        request = DescribeTaskQueueRequest(
+            namespace=stack.temporal.namespace,
+            task_queue=TaskQueue(name="trueup"),
+            task_queue_type=kind,
+            report_stats=True,
+        )
+        if (await stack.temporal.workflow_service.describe_task_queue(request)).stats.approximate_backlog_count:
+            return True
+    return False
+
+
+async def _overload(stack: Stack, subscription: str, patience: float) -> float:
+    """Start the creates, and return the seconds until no task was waiting. A starved worker never gets there."""
+    began = time.monotonic()
+    await for_each(
+        (f"c{number}" for number in range(_CLUSTERS)), lambda name: stack.start(manifest(name, subscription))
     )
-    with suppress(TimeoutError):
-        async with asyncio.timeout(2 * _PATIENCE):
-            while (await stack.temporal.workflow_service.describe_task_queue(request)).stats.approximate_backlog_count:
-                await asyncio.sleep(1)
-    await asyncio.sleep(5)  # The last of them have yet to ask for their plans.
+    while time.monotonic() - began < patience:
+        await asyncio.sleep(1)
+        if not await _has_backlog(stack):
+            break
+    return time.monotonic() - began
 
 
-async def _measure(clusters: int, *, released: bool) -> _Figures:
+async def _measure(patience: float, *, released: bool) -> _Figures:
     async with running_stack(released=released) as stack:
         alone = await _median_create(stack, "alone")
-        subscription, began = await stack.cloud.new_subscription(profile="uniform", rateLimits=True), time.time()
-        await _overload(stack, subscription, clusters)
+        subscription = await stack.cloud.new_subscription(profile="uniform", rateLimits=True)
+        intake = await _overload(stack, subscription, patience)
+        await asyncio.sleep(5)  # The last of them have yet to ask for their plans.
 
         await stack.cloud.take_requests(subscription)
-        started, cpu = time.time(), cpu_seconds(stack.workers[0])
+        started, cpu = time.monotonic(), cpu_seconds(stack.workers[0])
         beside = await _median_create(stack, "beside")
-        ended, cpu = time.time(), cpu_seconds(stack.workers[0]) - cpu
-        log = await stack.cloud.take_requests(subscription)
+        seconds, cpu = time.monotonic() - started, cpu_seconds(stack.workers[0]) - cpu
+        served = [call for call in await stack.cloud.take_requests(subscription) if call["status"] != 429]
         failed = (await stack.temporal.count_workflows("ExecutionStatus = 'Failed'")).count
 
-    capacity, refill = ARM["writes"]
-    overload = clusters * len(default_resources()) / (capacity + refill * (ended - began))
-    served, seconds = [call for call in log if call["status"] != 429], ended - started
     details: dict[str, object] = {
         "alone s": alone,
-        "beside s": beside,
-        "its reads/s": (len(served) - len(writes_in(served))) / seconds,
+        "beside s": beside if beside < _PATIENCE else f"over {_PATIENCE:.0f}",
+        "intake s": intake if intake < patience else f"over {patience:.0f}",
+        "the other's reads/s": (len(served) - len(writes_in(served))) / seconds,
         "its writes/s": len(writes_in(served)) / seconds,
         "worker cores": cpu / seconds,
         "load average": os.getloadavg()[0],
     }
-    return _Figures(alone, beside, overload, failed, details)
+    return _Figures(beside / alone, intake, failed, details)
 
 
-async def fairness(clusters: int = 2100) -> list[Row]:
-    ours, released = await _measure(clusters, released=False), await _measure(clusters, released=True)
+async def fairness() -> list[Row]:
+    ours = await _measure(_LONGEST_INTAKE, released=False)
+    released = await _measure(min(1.5 * ours.intake, _LONGEST_INTAKE), released=True)
     name = "A create beside an overloaded subscription"
-    details = ours.details | {f"last release's {key}": value for key, value in released.details.items()}
-    if released.beside == _PATIENCE:
-        details["last release's figure"] = "is a lower bound"
+    details = ours.details | {f"last release: {key}": value for key, value in released.details.items()}
     return [
         Row(name, ours.ratio, "times its time alone", 1.2, details=details, released=released.ratio),
-        Row(f"{name}: demand that Azure allows", 100 / ours.overload, "%", 10, released=100 / released.overload),
         Row(f"{name}: creates that failed", ours.failed, "", 0, released=released.failed),
     ]

@@ -9,12 +9,12 @@ from trueup.clouds.fair_share import Deferred, FairShare, claim_slot
 from trueup.clouds.protocol import IDLE
 
 
-def take_all(share, running, account):
+def take_all(share, running, account, overload=None, **kind):
     """Start activities in an account until one is deferred, and return how many were admitted."""
     for admitted in range(10_000):
-        running.enter_context(share.slot(f"{account}/{admitted}", may_defer=True))
+        running.enter_context(share.slot(f"{account}/{admitted}", may_defer=True, **kind))
         try:
-            claim_slot(account)
+            claim_slot(account, overload)
         except Deferred:
             return admitted
     raise AssertionError("none was deferred")
@@ -54,6 +54,13 @@ def test_an_activity_that_may_not_be_deferred_still_counts():
     with share.slot("watching", may_defer=False), ExitStack() as running:
         claim_slot("a", "it is busy")
         assert take_all(share, running, "a") == 1
+
+
+def test_a_few_previews_get_in_however_busy_their_account_is():
+    share = FairShare(2000)
+    with ExitStack() as running:
+        take_all(share, running, "a")
+        assert take_all(share, running, "a", "it is busy", is_preview=True) == 64
 
 
 def test_a_task_that_outlives_its_activity_takes_no_slot():

@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from trueup.clouds.protocol import IDLE
 from trueup.model.errors import RATE_LIMIT, CloudError, Severity
 
+_MAX_PREVIEWS = 64
+"""How many previews an account may have at once. Nothing else bounds their queue."""
 _SHORTEST_DEFERRAL = 5.0
 _SECONDS_BETWEEN_RETRIES = 0.2
 """An account's deferred workflows come back this far apart. That keeps its limit in use, and bounds what they cost."""
@@ -70,7 +72,10 @@ class FairShare:
     def admit(self, slot: _Slot, account: str, overload: str | None) -> None:
         """Give the slot to the account, or note in it why its activity must come back later."""
         if slot.is_preview:  # A person is waiting, so previews have a share of their own, and join any queue.
-            account, overload = f"previewing in {account}", None
+            account = f"previewing in {account}"
+            overload = (
+                f"{account} is limited to {_MAX_PREVIEWS} at once" if self._held[account] >= _MAX_PREVIEWS else None
+            )
         if self._held[account] >= self._free:
             overload = f"{account} has its whole share of this worker's activities"
         if overload and slot.may_defer:

@@ -27,8 +27,10 @@ _MAX_IN_FLIGHT = 32
 """This is less than a bucket's reserve, so a second worker's burst fits before that worker has heard what remains."""
 _MAX_WAIT = 10.0
 """The seconds that a request may wait here. Temporal takes over a longer wait, where it holds no activity slot."""
-_MAX_WAIT_OF_STARTED_WORK = 20.0
-"""The same for a write that is being retried, and for a step's reads. These so go ahead of work that has not begun."""
+_MAX_RETRY_WAIT = 15.0
+"""The same for a write that is being retried, which so goes ahead of those that have not waited yet."""
+_MAX_PLAN_WAIT = 5.0
+"""The same for a plan's first read. It is short, so that the steps of earlier plans end before more are planned."""
 _MAX_IDLE_WAIT = 60.0
 """The same for an idle check. Nobody waits for one, and after a restart a whole fleet's are due at once."""
 _MAX_WAIT_BEFORE_WRITE = 1.0
@@ -214,9 +216,9 @@ class RateLimiter:
         The step is deferred if the queue is long. A `retry` may join a longer one, or it might be deferred for ever.
         """
         bucket, provider = self._bucket_and_provider(method, url)
-        bucket.defer_if_queue_is_long(provider, _MAX_WAIT_OF_STARTED_WORK if retry else _MAX_WAIT)
+        bucket.defer_if_queue_is_long(provider, _MAX_RETRY_WAIT if retry else _MAX_WAIT)
         reads, _ = self._bucket_and_provider("GET", url)  # Each write takes several reads, so those run out first.
-        claim_slot(f"subscription {_subscription_in(url)}", reads.overload(_Priority.NORMAL, _MAX_WAIT_OF_STARTED_WORK))
+        claim_slot(f"subscription {_subscription_in(url)}", reads.overload(_Priority.NORMAL, _MAX_WAIT))
         slot = await bucket.acquire(_Priority.NORMAL, provider)
         token, expiry = _WRITE_SLOT.set(slot), asyncio.get_running_loop().call_later(_WRITE_SLOT_LIFETIME, slot.release)
         try:
@@ -232,7 +234,7 @@ class RateLimiter:
         (bucket, provider), slot = self._bucket_and_provider(method, url), _WRITE_SLOT.get()
         if method == "GET":
             priority = _Priority.READ_BEFORE_WRITE if slot else _Priority.IDLE if IDLE.get() else _Priority.NORMAL
-            max_wait = _MAX_IDLE_WAIT if priority is _Priority.IDLE else _MAX_WAIT
+            max_wait = _MAX_IDLE_WAIT if priority is _Priority.IDLE else _MAX_PLAN_WAIT
             claim_slot(f"subscription {_subscription_in(url)}", bucket.overload(priority, max_wait))
             permit = await bucket.acquire(priority, provider)
         else:
