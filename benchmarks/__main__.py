@@ -1,6 +1,6 @@
 """Runs the benchmarks and prints one table.
 
-    python -m benchmarks                     everything
+    python -m benchmarks                     everything but `endurance`, which takes an hour
     python -m benchmarks uniform fleet=100   some, with `fleet` at another size
 
 If BENCH_JSON names a file, the figures are written there too. The exit status is 1 if a benchmark could not run.
@@ -25,6 +25,7 @@ from benchmarks import (
     aks,
     burst,
     commands,
+    endurance,
     fairness,
     fleet,
     following,
@@ -57,19 +58,26 @@ STAGES: list[dict[str, Benchmark]] = [
     {"kubernetes": kubernetes.kubernetes},
     {"fleet": fleet.fleet},
     {"large_fleet": fleet.large_fleet},
+    {"endurance": endurance.endurance},
 ]
-_SIZED = ("failover", "burst", "rollout", "fleet", "large_fleet")
+_ONLY_IF_NAMED = ("endurance",)
+_SIZED = dict.fromkeys(("failover", "burst", "rollout", "fleet", "large_fleet"), (10, "clusters"))
+"""The benchmarks that take a size, each with its smallest size and what that counts."""
+_SIZED["endurance"] = (3, "minutes")
 
 
 def _parse_arguments(arguments: list[str]) -> dict[str, list[int]]:
     """Return the chosen benchmarks by name, each with its size if one was given."""
     names = [name for stage in STAGES for name in stage]
+    usual = [name for name in names if name not in _ONLY_IF_NAMED]
     chosen = {}
-    for name, _, size in (argument.partition("=") for argument in arguments or names):
+    for name, _, size in (argument.partition("=") for argument in arguments or usual):
         if name not in names:
             sys.exit(f"error: there is no benchmark {name}. Choose from {', '.join(names)}")
-        if size and not (name in _SIZED and size.isdecimal() and int(size) >= 10):
-            sys.exit(f"error: only {', '.join(_SIZED)} take a size, which is 10 clusters or more")
+        if size and name not in _SIZED:
+            sys.exit(f"error: only {', '.join(_SIZED)} take a size")
+        if size and not (size.isdecimal() and int(size) >= _SIZED[name][0]):
+            sys.exit(f"error: the size of {name} is {_SIZED[name][0]} {_SIZED[name][1]} or more")
         chosen[name] = [int(size)] if size else []
     return chosen
 
