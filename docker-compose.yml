@@ -109,6 +109,7 @@ services:
       TRUEUP_CHART_MIRROR:
       TRUEUP_WEBHOOK_URL:
       TRUEUP_WEBHOOK_SECRET:
+      TRUEUP_CACHED_WORKFLOWS:
       # Not passed on:
       #   TRUEUP_HELM: the image has helm on its PATH.
       #   SSL_CERT_FILE, TRUEUP_SECRETS_DIR, TRUEUP_SEALING_KEYS_FILE: a path on the host means nothing here.

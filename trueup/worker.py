@@ -1,7 +1,6 @@
 """The worker: `trueup worker`, or `python -m trueup.worker`."""
 
 import asyncio
-import gc
 import logging
 import os
 import sys
@@ -38,6 +37,7 @@ from trueup.model.doctor import own_task_queue
 from trueup.model.errors import TrueupError
 from trueup.service.endpoint import serving
 from trueup.service.logs import start_logging
+from trueup.service.memory import cached_workflows, tune_garbage_collector
 from trueup.service.stopping import begin_stopping, stop_signal
 from trueup.temporal.cluster_client import ClusterClient
 from trueup.temporal.connection import connect, task_queue
@@ -47,8 +47,6 @@ from trueup.workflows import patches
 from trueup.workflows.cluster.workflow_types import WORKFLOWS
 from trueup.workflows.doctor import CheckWorker
 
-_CACHED_CLUSTERS = 5000
-"""How many clusters a worker keeps in memory. A cache smaller than the fleet costs four times the CPU."""
 _ACTIVITY_SLOTS = 2000
 """How many activities a worker runs at once. Nearly all of them are only waiting for the cloud."""
 
@@ -141,7 +139,7 @@ async def running(settings: Settings, runner: WorkflowRunner | None = None) -> A
             ],
             workflow_runner=runner or sandbox(),
             patch_activation_callback=lambda new: webhook.is_set or not new.patch_id.startswith(patches.WEBHOOK_FROM),
-            max_cached_workflows=_CACHED_CLUSTERS,
+            max_cached_workflows=cached_workflows(settings),
             max_concurrent_workflow_tasks=32,  # They share the GIL, and one that waits 2 s for it counts as deadlocked.
             max_concurrent_activities=_ACTIVITY_SLOTS,
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
@@ -156,7 +154,7 @@ async def running(settings: Settings, runner: WorkflowRunner | None = None) -> A
 async def serve(settings: Settings) -> None:
     """Run a worker and its HTTP endpoint until SIGINT or SIGTERM."""
     start_logging(settings)
-    gc.set_threshold(10_000)  # By default, parsing one page of a listing sets off dozens of collections.
+    tune_garbage_collector()
     stop = stop_signal()
     async with running(settings) as worker, serving(worker, settings):
         await stop.wait()
