@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from tests.promises.test_kills import killable
+from tests.rig.fleet import own_fleet
 from tests.rig.stack import until
 from tests.rig.tenant import own_tenant
 from trueup.activities import heartbeat, step_attempt
@@ -84,6 +85,20 @@ async def test_a_forwarding_run_that_has_followed_for_long_goes_on_as_a_long_wai
 
     await tenant.release()
     assert (await run.result())["phase"] == "Ready"
+
+
+@pytest.mark.long
+async def test_a_turn_that_has_followed_for_long_goes_on_as_a_long_wait(tenant, monkeypatch):
+    monkeypatch.setattr(contracts, "LONG_FOLLOW", timedelta(seconds=1))
+    await tenant.fault("PUT", "/virtualNetworks/[^/]+$", when="stall", times=1)
+    async with own_fleet(tenant) as fleet:
+        await fleet.start([fleet.manifest("dev")])
+        await tenant.held()
+
+        await long_wait_of(fleet.turn("dev"))
+
+        await tenant.release()
+        assert (await fleet.end()).phase == "Succeeded"
 
 
 @pytest.mark.soak  # It waits out the first minute of an operation, and then the long time-out.
