@@ -1,5 +1,6 @@
 """Passes that are planned while the work of earlier ones is still running."""
 
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -79,3 +80,18 @@ def test_the_next_pass_waits_for_a_new_pool_and_for_a_control_plane():
     for plan in (Bench(replicas=3).plan(), control_plane.plan()):
         assert plan.steps
         assert not plan.background
+
+
+def test_a_detached_machine_has_no_work_in_the_background_since_a_launch_may_take_its_place(monkeypatch):
+    bench = settled(replicas=2, dataDisks=[{"name": "data", "sizeGB": 8}])
+    bench.remove(bench.machines[name(2)])
+    bench.apply(replicas=1)
+    assert "DiskUnattached" in bench.settle()
+    with_spent_token = replace(bench.snapshot(), tokens={name(2)})
+    monkeypatch.setattr(bench, "snapshot", lambda: with_spent_token)
+    bench.apply(vmSize=OTHER_SIZE)
+
+    plan = bench.plan()
+
+    assert [(step.action, bench.records[step.key].name) for step in plan.steps] == [("delete", name(2))]
+    assert list(plan.background) == [name(1)]

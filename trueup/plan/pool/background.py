@@ -1,6 +1,6 @@
 """Chooses the work that later passes do not wait for, so that one slow machine holds up no other in a roll."""
 
-from trueup.model.machine import TERMINATING, PoolPlan
+from trueup.model.machine import TERMINATING, MachineStage, PoolPlan
 from trueup.model.plan import Step
 from trueup.plan.pool.draft import PoolPlanDraft
 
@@ -20,10 +20,12 @@ def background_work(draft: PoolPlanDraft, plan: PoolPlan) -> dict[str, list[str]
     for step in plan.steps:
         # A bootstrap token is none of its machine's resources, but has its name.
         work.setdefault(holders.get(step.key) or draft.records[step.key].name, []).append(step)
+    # A launch removes the detached machine whose disks it takes, and one with work in flight must stay on record.
+    staying = {machine.name for machine in machines if machine.stage is not MachineStage.DETACHED}
     return {
         name: [step.key for step in steps]
         for name, steps in work.items()
-        if name in draft.inventory.machines and _wait_only_for_each_other(steps)
+        if name in staying and _wait_only_for_each_other(steps)
     }
 
 
