@@ -1,19 +1,37 @@
 """An account that is overloaded or silent leaves the worker to the others, and its own work only waits."""
 
 import asyncio
+import math
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import timedelta
 from uuid import uuid4
 
 import pytest
+from temporalio import workflow
+from temporalio.testing import ActivityEnvironment
+from temporalio.worker import Worker
 
+from tests.plan.pool.bench import OWNER, settled
 from tests.rig.pools import BARE, Pools, pool
 from tests.rig.stack import PATIENCE, until
 from tests.rig.tenant import own_tenant
 from trueup import worker
+from trueup.activities import admission
+from trueup.activities.heartbeat import HeartbeatDetails
+from trueup.activities.pool.activities import PoolActivities
 from trueup.clouds import fair_share
-from trueup.starter import Client
+from trueup.clouds.azure.api import rate_limiter
+from trueup.clouds.connections import Connections
+from trueup.model.contracts import MAKE_PLAN, StepInput
+from trueup.model.machine import NodeInput, PoolPlan, PoolState
+from trueup.model.plan import Action
+from trueup.model.resource import Record
+from trueup.model.state import FORMAT
+from trueup.starter import Client, RequestFailed
+from trueup.workflows.cluster import compensation
+from trueup.workflows.limits import POOL_LIMITS
+from trueup.workflows.pool.plan_runner import PoolPlanRunner
 
 SLOTS = 6
 
@@ -82,3 +100,81 @@ async def test_previews_of_a_subscription_that_does_not_answer_hold_up_no_other_
         await silent.clear_faults()
         await silent.release()
         assert all(preview.changes for preview in await plans)
+
+
+@pytest.mark.long
+async def test_a_rollback_that_only_waits_for_its_turn_is_not_reported_as_held_up(small, monkeypatch):
+    monkeypatch.setattr(compensation, "_ATTEMPTS_BEFORE_ANSWER", 0)
+    async with own_tenant(small) as tenant:
+        await tenant.fault("PUT", "resourceGroups/[^/]+$", when="hold", times=1)
+        await tenant.deny("/virtualNetworks/[^/]+$")
+        applying = asyncio.create_task(tenant.apply(**BARE))
+        await tenant.held()
+        with monkeypatch.context() as every_plan_is_deferred:
+            every_plan_is_deferred.setattr(rate_limiter, "_MAX_PLAN_WAIT", -math.inf)
+            await tenant.release()
+            await tenant.condition("RateLimit")
+
+        with pytest.raises(RequestFailed, match="RequestDisallowedByPolicy") as failure:
+            await applying
+        assert "held up" not in str(failure.value)
+        assert await tenant.cloud() == {}
+
+
+async def test_a_create_that_only_waits_for_its_turn_finishes_before_it_expires(small, monkeypatch):
+    async with own_tenant(small) as tenant:
+        with monkeypatch.context() as every_step_is_deferred:
+            every_step_is_deferred.setattr(rate_limiter, "_MAX_WAIT", -math.inf)
+            applying = asyncio.create_task(tenant.apply(**BARE, expireAfter="1ms"))
+
+            async def has_planned_again():
+                events = (await tenant.workflow.fetch_history()).events
+                scheduled = [event.activity_task_scheduled_event_attributes.activity_type.name for event in events]
+                return scheduled.count(MAKE_PLAN) > 1
+
+            await tenant.condition("RateLimit")
+            await until(has_planned_again)
+
+        await applying
+        await tenant.client.wait(tenant.name, "Deleted")
+
+
+@workflow.defn(sandboxed=False)
+class RunPoolPlan:
+    """Runs one plan as a pool does, and returns what the pool would go on from."""
+
+    @workflow.run
+    async def run(self, state: PoolState, plan: PoolPlan) -> tuple[list[str], bool, float]:
+        runner = PoolPlanRunner(state, state.command, plan)
+        await runner.run()
+        return [each.reason for each in runner.conditions], runner.is_draining, runner.retry_after
+
+
+async def test_a_deferred_drain_is_still_under_way_and_comes_back_in_its_turn(stack, monkeypatch):
+    monkeypatch.setattr("trueup.activities.failures._WAIT_UNTIL", timedelta(0))
+    bench, queue = settled(replicas=1), f"drain-{uuid4()}"
+    state = PoolState(format=FORMAT, uid="uid", command=bench.command, inventory=bench.inventory, limits=POOL_LIMITS)
+    [name] = bench.machines
+    node = NodeInput(name=name, access=bench.command.api_access, since=bench.now, deadline=bench.now)
+    plan, drain = PoolPlan(inventory=bench.inventory, drains=[node]), PoolActivities(Connections({})).drain_node
+    no_free_slot = admission.Admission(0)
+
+    async with Worker(
+        stack.temporal, task_queue=queue, workflows=[RunPoolPlan], activities=[drain], interceptors=[no_free_slot]
+    ):
+        outcome = await stack.temporal.execute_workflow(RunPoolPlan.run, args=[state, plan], id=queue, task_queue=queue)
+
+    assert outcome == (["RateLimit"], True, pytest.approx(5))
+
+
+@pytest.mark.parametrize(
+    ("left", "may_defer"),
+    [(HeartbeatDetails(), True), (HeartbeatDetails(writes=1), False), (HeartbeatDetails(create_sent_at=1), False)],
+    ids=["nothing sent", "write accepted", "create unanswered"],
+)
+def test_a_step_is_deferred_only_if_no_earlier_attempt_may_have_written(left, may_defer):
+    attempt = ActivityEnvironment()
+    attempt.info = replace(attempt.info, attempt=2, heartbeat_details=[left.to_json()])
+    step = StepInput(owner=OWNER, action=Action.CREATE, record=Record(key="subnet/all", kind="subnet", name="all"))
+
+    assert attempt.run(admission._may_defer, step) is may_defer

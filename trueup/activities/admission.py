@@ -47,7 +47,8 @@ class _AdmittedActivity(ActivityInboundInterceptor):
 
 
 def _may_defer(argument: object) -> bool:
-    """A step that has begun to write goes on, or it would lose its operation or leave a new resource untagged."""
+    """A step that may have written goes on, or it could lose its operation or leave a new resource unrecorded."""
     if isinstance(argument, StepInput):
-        return not (argument.record.operation or argument.record.checkpoint or Heartbeat().details.writes)
+        record, details = argument.record, Heartbeat().details
+        return not (record.operation or record.checkpoint or details.writes or details.create_sent_at)
     return activity.info().activity_type in _DEFERRABLE

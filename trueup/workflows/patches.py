@@ -49,5 +49,5 @@ RUN_ASKS_FOR_ATTRIBUTES = "run-asks-for-attributes"
 # The memo holds the cluster's uid, time of creation, source and labels, and so is written when they change.
 LABELS_IN_MEMO = "labels-in-memo"
 
-# A request to plan, to reconcile or to replace a machine stays open while it is deferred. In release 0.1.0 it failed.
+# A request stays open while its work is deferred. In release 0.1.0 it could fail.
 REQUESTS_OUTLAST_RATE_LIMIT = "requests-outlast-rate-limit"

@@ -8,7 +8,7 @@ from temporalio import activity
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
-from trueup.activities.failures import as_application_errors
+from trueup.activities.failures import application_error, as_application_errors, explain
 from trueup.activities.heartbeat import heartbeating
 from trueup.activities.pool.snapshot import is_steady, kubernetes, kubernetes_fingerprint, read_nodes, take_snapshot
 from trueup.clouds import readings
@@ -113,8 +113,8 @@ class PoolActivities:
             try:
                 async with kubernetes(self.clouds.settings, node.access) as api:
                     return await api.drain(node.node_name, node.since, node.deadline, heartbeat.confirm)
-            except Deferred as error:
-                return DrainResult(state="blocked", message=str(error))  # Kubernetes has not been asked yet.
+            except Deferred as error:  # Kubernetes has not been asked yet, so the drain is neither blocked nor done.
+                raise application_error(error, explain(error)) from None
             except CloudError as error:
                 overdue = node.deadline is not None and datetime.now(UTC) > node.deadline
                 return DrainResult(state="done" if overdue else "blocked", message=str(error))

@@ -7,6 +7,7 @@ A rollback that cannot finish stays open with its inventory, and tries again.
 
 from trueup.model.plan import Plan
 from trueup.model.state import Saga
+from trueup.workflows.activity_calls import waits_for_its_turn
 from trueup.workflows.cluster import pool_rollout
 from trueup.workflows.cluster.context import ReconcileContext
 
@@ -36,7 +37,8 @@ async def roll_back(context: ReconcileContext, saga: Saga) -> None:
 
 async def _back_off(context: ReconcileContext, saga: Saga, reconcile_ids: list[str]) -> None:
     state = context.state
-    if state.blocked_attempts >= _ATTEMPTS_BEFORE_ANSWER and state.conditions:
-        message = f"{saga.failure}\nThe rollback goes on, but is held up: {state.conditions[0].message}"
+    blockers = (each for each in state.conditions if not waits_for_its_turn(each))
+    if state.blocked_attempts >= _ATTEMPTS_BEFORE_ANSWER and (blocker := next(blockers, None)):
+        message = f"{saga.failure}\nThe rollback goes on, but is held up: {blocker.message}"
         context.requests.end(saga.request.request_id, "failed", message, saga.failure_reason)
     await context.back_off(reconcile_ids)

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from temporalio import workflow
 
+from trueup.model.errors import RATE_LIMIT
 from trueup.model.plan import Plan
 from trueup.model.state import ClusterState
 from trueup.workflows.cluster import status_view
@@ -16,13 +17,15 @@ _LONGEST_RETRY = 60
 def is_due(state: ClusterState) -> bool:
     """Return whether the cluster is to be deleted now.
 
-    An apply that is making progress is left to finish, which restarts the time. One that is blocked is not waited for,
-    or a preview that could never be built would stay for ever.
+    An apply that is making progress, or is only deferred, is left to finish, which restarts the time. One that is
+    blocked is not waited for, or a preview that could never be built would stay for ever.
     """
     due_at = state.next_expiry_attempt
     if due_at is None or workflow.now() < due_at or state.queued_apply:
         return False
-    return state.managed.saga is None or any(condition.degrades for condition in status_view.conditions(state))
+    if state.managed.saga is None:
+        return True
+    return any(each.degrades and each.reason != RATE_LIMIT for each in status_view.conditions(state))
 
 
 async def expire(context: ReconcileContext) -> None:

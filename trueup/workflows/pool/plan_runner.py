@@ -7,6 +7,7 @@ from datetime import timedelta
 from temporalio import workflow
 
 from trueup.model import machine
+from trueup.model.errors import RATE_LIMIT
 from trueup.model.machine import DrainResult, MachineStage, NodeInput, PoolCommand, PoolPlan, PoolState
 from trueup.model.resource import ResourceState
 from trueup.model.status import Condition
@@ -79,7 +80,7 @@ class PoolPlanRunner:
         self.conditions += executor.conditions
         self.wrote |= bool(executor.done)
         self.state.events += [step.event for step in executor.done if step.event][:MOST_REPAIR_EVENTS]
-        self.steps_succeeded, self.retry_after = executor.complete, executor.retry_after
+        self.steps_succeeded, self.retry_after = executor.complete, max(self.retry_after, executor.retry_after)
         causes = {condition.resource: condition for condition in executor.conditions}
         # A machine that is being terminated cannot be brought back, so a delete that fails is only tried again.
         writes = [self.state.records[step.key] for step in self.plan.steps if not step.is_removal]
@@ -91,6 +92,10 @@ class PoolPlanRunner:
 
     async def _drain(self, node: NodeInput) -> None:
         drain = await result_or_failure(start(machine.DRAIN_NODE, node, DrainResult, f"drain {node.name}"))
+        if isinstance(drain, ActivityFailure) and drain.reason == RATE_LIMIT:
+            self.is_draining = True
+            self._note_failure(drain)
+            return
         if isinstance(drain, ActivityFailure):
             drain = DrainResult(state="blocked", message=drain.condition.message)
         if drain.state == "done":
@@ -104,6 +109,10 @@ class PoolPlanRunner:
 
     async def _delete_node(self, node: NodeInput) -> None:
         if failure := await result_or_failure(start(machine.DELETE_NODE, node, type(None), f"delete node {node.name}")):
-            self.conditions.append(failure.condition)
+            self._note_failure(failure)
         else:
             self.wrote = True
+
+    def _note_failure(self, failure: ActivityFailure) -> None:
+        self.conditions.append(failure.condition)
+        self.retry_after = max(self.retry_after, failure.retry_after)
