@@ -6,6 +6,7 @@ import pytest
 
 from tests.rig.pools import OTHER_SIZE, pool, states
 from tests.rig.stack import until
+from trueup.starter import RequestFailed
 
 TWO_AT_A_TIME = {"budgets": [{"nodes": "2"}]}
 
@@ -60,6 +61,7 @@ async def test_a_slow_launch_is_handed_to_the_next_run_and_is_not_sent_again(ten
     assert len(writes) == len(set(writes)) == 60
 
 
+@pytest.mark.long
 async def test_a_pause_waits_for_the_slow_machine_and_starts_no_other(tenant, pools):
     await start_roll(pools, 2, "PUT", 3)
     await pools.wait_for_status(lambda status: sorted(states(status)) == [1, 3, 4])
@@ -78,3 +80,16 @@ async def test_a_pause_waits_for_the_slow_machine_and_starts_no_other(tenant, po
 
     assert (await pause).phase == "Paused"
     assert await pools.numbers() == [1, 3, 4]
+
+
+async def test_a_reconcile_is_answered_by_a_new_try_of_blocked_work_and_not_by_the_last(tenant, pools):
+    await pools.apply(pool(1))
+    await tenant.deny(f"{pools.machine(1)}-nic$", "DELETE")
+    await tenant.remove(pools.id(1))
+    with pytest.raises(RequestFailed, match="RequestDisallowedByPolicy"):
+        await pools.reconcile()
+    await tenant.clear_faults()
+
+    status = await pools.reconcile()
+
+    assert (status.conditions, states(status), await pools.has_exactly(1)) == ([], {2: "Ready"}, True)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from trueup.model.machine import PoolPlan, PoolState
+from trueup.model.machine import PoolCommand, PoolPlan, PoolState
 from trueup.model.status import Condition
 from trueup.workflows.pool.plan_runner import MOST_REPAIR_EVENTS, PoolPlanRunner
 
@@ -79,13 +79,15 @@ class BackgroundWork:
             self.machines[name] = _MachineWork(runner, task, last_try, last is not None and last.progressed)
         return any(self.machines[name].last_try is None for name in plan.background)
 
-    def outcome(self) -> BackgroundOutcome:
+    def outcome(self, command: PoolCommand) -> BackgroundOutcome:
+        """A try that began before this command does not answer it, since a user may have removed the cause since."""
         outcome = BackgroundOutcome()
         for work in self.machines.values():
-            outcome.progressed |= work.progressed
+            result = work.result if work.result and work.result.command.serial == command.serial else None
+            outcome.progressed |= work.progressed or (work.task.done() and result is None)
             if work.task.done():
                 outcome.has_ended, outcome.retry_after = True, max(outcome.retry_after, work.runner.retry_after)
-            if result := work.result:
+            if result:
                 outcome.conditions += result.conditions
                 outcome.failure = outcome.failure or result.failure
             outcome.is_untried |= result is None

@@ -137,7 +137,7 @@ class MachinePool:
             return
         if isinstance(plan, activity_calls.ActivityFailure):
             plan.condition.message = f"pool {command.spec.name}: {plan.condition.message}"
-            await self._report(command, [plan.condition], busy=self._background.outcome().busy)
+            await self._report(command, [plan.condition], busy=self._background.outcome(command).busy)
             await self._sleep(command, f"wait for {plan.condition.reason}", poll=True)
         elif plan.orphaned:
             self._has_ended = True
@@ -165,7 +165,7 @@ class MachinePool:
         is_new_work, self._last_task_ids = runner.task_ids != self._last_task_ids, runner.task_ids
         if has_started_work or (runner.task_ids and is_new_work):
             state.polls = _POLLS_IN_A_BUSY_ROLL if in_flight else 0
-            await self._report(command, plan.conditions + self._background.outcome().conditions, busy=True)
+            await self._report(command, plan.conditions + self._background.outcome(command).conditions, busy=True)
             if self._has_ended:
                 return
         await runner.run()
@@ -182,7 +182,7 @@ class MachinePool:
 
     async def _report_and_sleep(self, command: PoolCommand, plan: PoolPlan, runner: PoolPlanRunner) -> bool:
         """Return True if work in the background has ended the sleep early, and False once the next pass is due."""
-        state, background = self.state, self._background.outcome()
+        state, background = self.state, self._background.outcome(command)
         self._retry_after = max(runner.retry_after, background.retry_after)
         if background.progressed and not self._retry_after:
             return False
@@ -200,7 +200,7 @@ class MachinePool:
             return False
 
         def has_news() -> bool:
-            return self._background.outcome() != background
+            return self._background.outcome(command) != background
 
         poll = bool(runner.task_ids or plan.starting or plan.awaits_kubernetes or background.has_ended)
         await self._sleep(command, "until the next check", poll=poll, longest_poll=plan.longest_poll, until=has_news)
