@@ -11,11 +11,12 @@ from temporalio.client import WorkflowExecutionStatus
 
 from tests.rig.operations import with_own_queue
 from tests.rig.pools import Pools, undrained
+from tests.rig.resets import reset_point
 from tests.rig.stack import until, worker_process
 from tests.rig.tenant import own_tenant
 from tests.rig.watching import events_since, repaired_on_wake_up, story, watch_status, watched
 from trueup import worker
-from trueup.model.contracts import TASK_QUEUE
+from trueup.model.contracts import DELETE_CLUSTER, TASK_QUEUE
 from trueup.model.watch import WAKE_SIGNAL, watcher_id
 
 INTERVAL = {"interval": "1s"}
@@ -297,6 +298,62 @@ async def test_a_pool_at_rest_sleeps_until_one_of_its_machines_stops(tenant):
         await pools.inject_event(1, "recover")
 
     assert await repaired_on_wake_up(tenant, pools.workflow(), stop_and_start)
+
+
+@pytest.mark.long
+async def test_a_pool_checks_on_every_wake_up_even_if_it_first_continues_as_new(tenant):
+    pools = Pools(tenant)
+    await pools.apply(undrained(1), reconcile={"interval": "1h"})
+
+    async def wake_until_checked():
+        since = datetime.now(UTC)
+
+        async def has_checked():
+            return "PlanPool" in story(await events_since(tenant.stack.temporal, pools.workflow().id, since))
+
+        await pools.workflow().signal(WAKE_SIGNAL)
+        await until(has_checked)
+
+    while not await watch_status(pools.workflow()):
+        await wake_until_checked()
+    await wake_until_checked()  # This begins the run in which the watcher finds the watch.
+    await watched(pools.workflow())
+    first_run = (await pools.workflow().describe()).run_id
+
+    while (await pools.workflow().describe()).run_id == first_run:
+        await wake_until_checked()
+
+
+@pytest.mark.long
+async def test_a_cluster_that_is_reset_is_watched_again(cluster, tenant):
+    await (await reset_point(tenant.stack.temporal, tenant.workflow.id)).go_back()
+    async with own_tenant(tenant.stack) as other:
+        await Cluster(other).create()  # The watcher has now seen a later run than the one that the reset ended.
+
+        assert await cluster.is_repaired_on_wake_up()
+
+
+@pytest.mark.long
+async def test_a_cluster_that_is_paused_before_its_delete_began_checks_at_its_own_interval(cluster, tenant):
+    """The watcher does not watch for a run of `DeleteCluster`."""
+    await tenant.fault("GET", "/natGateways/", status=403, code="AuthorizationFailed")
+    await tenant.client.delete(tenant.name, wait=False)
+
+    async def is_deleting():
+        return (await tenant.workflow.describe()).workflow_type == DELETE_CLUSTER
+
+    await until(is_deleting)
+    await tenant.client.pause(tenant.name)
+    await tenant.clear_faults()
+    since = datetime.now(UTC)
+
+    async def has_checked_four_times():
+        return (await cluster.story_since(since)).count("MakePlan") >= 4
+
+    await until(has_checked_four_times)
+    events = await events_since(tenant.stack.temporal, tenant.workflow.id, since)
+    assert max(each.timer_started_event_attributes.start_to_fire_timeout.seconds for each in events) <= 1
+    await tenant.client.resume(tenant.name)
 
 
 @pytest.mark.long

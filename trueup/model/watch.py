@@ -66,6 +66,8 @@ class WatchStatus(Model):
     """Nothing has been planned since the check that made the watch."""
     next_check: datetime | None = None
     """When the workflow reads the cloud itself although it has not been woken."""
+    is_woken: bool = False
+    """The run before this one was woken, and continued as new before it had checked."""
 
 
 class KubernetesCheck(Model):

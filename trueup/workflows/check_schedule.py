@@ -10,6 +10,7 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.common import Priority, RawValue
 
+from trueup.model.contracts import DELETE_CLUSTER
 from trueup.model.watch import WAKE_SIGNAL, WATCH_MEMO, Watch, WatchStatus
 from trueup.workflows import signals
 
@@ -29,8 +30,8 @@ class CheckSchedule:
     """The schedule of one run's idle checks. What the next run must know of it is in the memo."""
 
     def __init__(self, intervals_per_run: int) -> None:
-        self.is_woken = False
         self._status = workflow.memo_value(WATCH_MEMO, None, type_hint=WatchStatus)
+        self.is_woken = self._status is not None and self._status.is_woken
         self._intervals_left = intervals_per_run
 
     @property
@@ -40,7 +41,8 @@ class CheckSchedule:
 
     @property
     def _relied_on(self) -> WatchStatus | None:
-        status = self._status
+        """The status, if the watcher can be relied on. A cluster may be paused in a delete, which is not watched."""
+        status = None if workflow.info().workflow_type == DELETE_CLUSTER else self._status
         return status if status and status.accepted and status.is_current else None
 
     def take_signal(self, name: str, values: Sequence[RawValue]) -> None:
@@ -93,7 +95,10 @@ class CheckSchedule:
 
     def memo_for_next_run(self) -> dict[str, object]:
         """Return the whole memo. The next run would otherwise get the one that this run began with."""
-        return {**workflow.memo(), **({WATCH_MEMO: self._status} if self._status else {})}
+        memo = dict(workflow.memo())
+        if self._status:
+            memo[WATCH_MEMO] = self._status.model_copy(update={"is_woken": self.is_woken})
+        return memo
 
     def _publish(self, status: WatchStatus) -> None:
         """Take the status. Writing a memo is an action, so a new time for the next check alone is not written."""
