@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,7 +14,6 @@ from trueup.activities.watcher.signaller import Signaller
 from trueup.clouds.connections import Connections
 from trueup.clouds.registry import providers
 from trueup.model.contracts import DELETE_CLUSTER
-from trueup.model.errors import CloudError
 from trueup.model.watch import LONGEST_PACE, WATCH_MEMO, Watch, WatchStatus
 
 _SIGNALS_AT_ONCE = 16
@@ -82,7 +80,7 @@ class WatchedWorkflows:
         signaller.interval = watch.interval
         try:
             reads = [account.add(signaller, address, seen) for account, address, seen in self._reads_of(watch)]
-        except (ValueError, TypeError, KeyError, zlib.error, CloudError) as error:
+        except Exception as error:  # Connecting to one cloud can fail in any way, and the others must still be watched.
             log.warning("cannot repeat the reads of %s, so it checks for itself: %s", run.id, error)
             reads = []
         self._end(run.id, keep=reads)

@@ -73,8 +73,9 @@ class AzureRereader:
                 return None
             page = (await self.arm.call("GET", url)).body or {}
             for body in page.get("value") or []:
-                path, fingerprint = _path_and_fingerprint(body, listing.address)
-                by_path[path] = by_parent[path.rpartition("/")[0]][path] = fingerprint
+                path, answer = _path_and_answer(body, listing.address)
+                if answer:  # A machine that is listed without its instance view is left to a direct read.
+                    by_path[path] = by_parent[path.rpartition("/")[0]][path] = fingerprints.of_body(answer)
             url, pages, empty_pages = page.get("nextLink", ""), pages + 1, empty_pages + (not page.get("value"))
         found = {}
         for address in addresses:
@@ -86,7 +87,8 @@ class AzureRereader:
         return found
 
 
-def _path_and_fingerprint(body: Json, listing: str) -> tuple[str, str]:
+def _path_and_answer(body: Json, listing: str) -> tuple[str, Json | None]:
+    """Return the path of the read that a listed resource stands for, and what that read would answer."""
     if listing.endswith(_STATUS_ONLY):
-        return f"{body['id'].lower()}/instanceview", fingerprints.of_body(At("properties.instanceView").get(body))
-    return body["id"].lower(), fingerprints.of_body(body)
+        return f"{body['id'].lower()}/instanceview", At("properties.instanceView").get(body)
+    return body["id"].lower(), body
