@@ -7,27 +7,44 @@ the release's. Afterwards they are today's, and the simulator's log holds only w
 from collections import Counter
 
 import pytest
+from packaging.version import Version
 
+from tests.clouds.azure.aks.cases import aks_writes, small
 from tests.promises.azure import TAGS_API, tidy
+from tests.rig.aks import Aks
+from tests.rig.fleet import own_fleet
+from tests.rig.founding import founding_manifest
 from tests.rig.outscale import own_account
 from tests.rig.pools import BARE, OTHER_SIZE, Pools, pool
-from tests.rig.stack import until
+from tests.rig.stack import PATIENCE, until
 from tests.rig.tenant import own_tenant
-from trueup.starter import Refused, RequestFailed
+from tests.rig.watching import watched
+from trueup.starter import Client, Refused, RequestFailed
 
-SCENARIOS = []
+_SCENARIOS = []
 DATA_DISKS = [{"name": "data", "sizeGB": 8}]
 _GUARDED = {"name": "all", "role": "cluster", "securityGroup": {"name": "nsg"}, "routeTable": False}
 SMALL = {"subnets": [_GUARDED | {"natGateway": False}]}
 WITH_GATEWAY = {"subnets": [_GUARDED | {"natGateway": {"name": "nat", "publicIPs": [{"name": "nat-ip"}]}}]}
 
 
-def scenario(own=own_tenant):
+def scenario(own=own_tenant, since="0.1.0", only=None):
+    """Register a scenario for every release from `since` on, or for `only` one whose own behaviour it is about."""
+
     def register(function):
-        SCENARIOS.append((function, own))
+        _SCENARIOS.append((function, own, since, only))
         return function
 
     return register
+
+
+def scenarios_for(version):
+    """Return each scenario that this release can play, with the function that gives its tenant."""
+    return [
+        (function, own)
+        for function, own, since, only in _SCENARIOS
+        if Version(since) <= Version(version) and only in (None, version)
+    ]
 
 
 async def current_run(workflow):
@@ -84,6 +101,12 @@ def _termination(number):
     return [f"DELETE *-nodes-{number}", f"DELETE *-nodes-{number}-nic"]
 
 
+async def await_worker(tenant):
+    """Wait for today's worker to start. A call that only reads gives up sooner than that takes on a busy machine."""
+    options = {"id": f"check/{tenant.name}", "task_queue": tenant.stack.settings["TRUEUP_TASK_QUEUE"]}
+    await tenant.stack.temporal.execute_workflow("CheckWorker", {}, **options)
+
+
 async def stall(tenant, method, path):
     await tenant.fault(method, path, when="stall", times=1)
 
@@ -91,11 +114,12 @@ async def stall(tenant, method, path):
 # Clusters at rest
 
 
-@scenario()
+@scenario(only="0.1.0")
 async def idle_past_continue_as_new(tenant, upgrade):
     """Two runs of the cluster end by their count of checks, and a run of its pool ends by its count of events.
 
-    It takes two runs, because continuing as new at every 50th check would agree with every second 25th.
+    It takes two runs, because continuing as new at every 50th check would agree with every second 25th. Later
+    releases state these limits in each run's input.
     """
     pools = Pools(tenant)
     await pools.apply(pool(1), reconcile={"interval": "100ms"})
@@ -179,6 +203,26 @@ async def pool_with_data_disks(tenant, upgrade):
     assert await tenant.cloud() == before
 
 
+@scenario(since="0.2.0")
+async def watched_for_drift(tenant, upgrade):
+    """Today's worker takes over the release's watcher, and the watches in the memos."""
+    pools = Pools(tenant)
+    await pools.apply(pool(1), tags={"team": "platform"}, reconcile={"interval": "2s"})
+    await watched(tenant.workflow)
+    await watched(pools.workflow())
+
+    await upgrade()
+
+    async def is_repaired():
+        return (await tenant.get(tenant.group))["tags"]["team"] == "platform"
+
+    await tenant.set_tags(tenant.group, {"team": "someone else"})
+    await until(is_repaired)
+    await watched(tenant.workflow)
+    await assert_wrote_at_most(tenant, "PATCH *")
+    await assert_quiet(tenant)
+
+
 @scenario(own_account)
 async def on_outscale(account, upgrade):
     await account.apply(reconcile={"interval": "2s"})
@@ -194,7 +238,7 @@ async def on_outscale(account, upgrade):
     assert (status.leftovers, await account.cloud()) == ([], {})
 
 
-@scenario()
+@scenario(only="0.1.0")
 async def with_a_manifest_that_is_now_refused(tenant, upgrade):
     """The release took a restriction that another rule of the same name overrode."""
     rule = {"name": "allow_apiserver", "priority": 300, "sources": ["10.0.0.0/8"], "destinationPorts": ["6443"]}
@@ -322,8 +366,8 @@ async def mid_roll(tenant, upgrade):
     await assert_quiet(tenant)
 
 
-@scenario()
-async def mid_roll_with_data_disks(tenant, upgrade):
+@scenario(only="0.1.0")
+async def mid_roll_that_loses_a_data_disk(tenant, upgrade):
     pools = await _roll_across_the_upgrade(tenant, upgrade, "DELETE", dataDisks=DATA_DISKS)
 
     assert await pools.counts() == {"virtualMachines": 2, "networkInterfaces": 2, "disks": 4}
@@ -332,6 +376,66 @@ async def mid_roll_with_data_disks(tenant, upgrade):
     disks = ["DELETE *-nodes-1_data", "PATCH *-nodes-2_data"]
     await assert_wrote_at_most(tenant, "DELETE *-nodes-1-nic", *_launch(4), *_termination(2), *disks)
     await assert_quiet(tenant)
+
+
+@scenario(since="0.2.0")
+async def mid_roll_with_data_disks(tenant, upgrade):
+    pools = await _roll_across_the_upgrade(tenant, upgrade, "DELETE", dataDisks=DATA_DISKS)
+
+    disks = await pools.resources("disks")
+    assert {disks[pools.machine(number) + "_data"]["managedBy"] for number in (1, 2)} == {pools.id(3), pools.id(4)}
+    assert await pools.counts() == {"virtualMachines": 2, "networkInterfaces": 2, "disks": 4}
+    await tenant.clear_log()
+    await assert_quiet(tenant)
+
+
+@scenario(since="0.2.0")
+async def mid_aks_upgrade(tenant, upgrade):
+    await tenant.client.apply(small(tenant, kubernetes={"version": "1.32"}))
+    await Aks(tenant).make_slow(3600)
+    await tenant.client.apply(small(tenant, kubernetes={"version": "1.33"}), wait=False)
+    await tenant.held()
+
+    await upgrade()
+
+    await Aks(tenant).fast_forward(3600)
+    await tenant.client.wait(tenant.name, "Ready")
+    assert await aks_writes(tenant) == ["PUT system"]
+    await tenant.clear_log()
+    await assert_quiet(tenant)
+    assert ((await tenant.client.delete(tenant.name)).leftovers, await tenant.cloud()) == ([], {})
+
+
+@scenario(since="0.2.0")
+async def mid_founding(tenant, upgrade):
+    """No machine boots here. The authorities that the release has sealed must open."""
+    await tenant.client.apply(founding_manifest(tenant), wait=False)
+    await until(Pools(tenant).vms)
+
+    await upgrade()
+
+    await await_worker(tenant)
+    assert "PRIVATE KEY" in await tenant.client.authorities(tenant.name)
+    assert ((await tenant.client.delete(tenant.name)).leftovers, await tenant.cloud()) == ([], {})
+
+
+@scenario(since="0.2.0")
+async def rollout_at_a_gate(tenant, upgrade):
+    await tenant.apply(**BARE)
+    async with own_fleet(tenant) as fleet:
+        # The proxy for the release's client has no rollouts. So this one is started as from Temporal's own tools.
+        fleet.rollouts = (await Client.connect(tenant.stack.settings, patience=PATIENCE)).rollouts
+        value = {"manifests": fleet.manifests(["dev", "prod"]), "waves": ["stage=dev"], "approveBefore": ["stage=prod"]}
+        queue = tenant.stack.settings["TRUEUP_TASK_QUEUE"]
+        await fleet.temporal.start_workflow("RolloutClusters", value, id=fleet.workflow().id, task_queue=queue)
+        await fleet.wait_for_gate("wave-2")
+
+        await upgrade()
+
+        await await_worker(tenant)
+        await fleet.rollouts.approve(fleet.name)
+        assert fleet.states(await fleet.end()) == {"dev": "Done", "prod": "Done"}
+        assert set(await fleet.written()) == {"prod"}
 
 
 @scenario()

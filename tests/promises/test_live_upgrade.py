@@ -1,17 +1,22 @@
 """Promise 7, with real workers: what a release left running goes on under today's worker, with no extra write."""
 
 import asyncio
+import os
+import signal
+import sys
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
 import pytest
+from dotenv import dotenv_values
 from temporalio.api.enums.v1 import WorkflowTaskFailedCause
 from temporalio.service import RPCError, RPCStatusCode
 
 from tests.promises import saved
-from tests.promises.left_running import SCENARIOS
-from tests.rig import releases
-from tests.rig.stack import PATIENCE, worker_process
+from tests.promises.left_running import scenarios_for
+from tests.rig import releases, sandbox
+from tests.rig.stack import PATIENCE, ROOT, child, until, worker_process
+from trueup.local.stack import simulator_session
 from trueup.starter import Client
 
 # Temporal fails a workflow task with this cause when a signal arrives just as the run ends, and then runs it again.
@@ -47,8 +52,9 @@ async def test_clusters_that_a_release_left_running_finish_on_todays_worker(stac
     release = await releases.install(version, tmp_path)
     stack = replace(stack, settings=stack.settings | {"TRUEUP_TASK_QUEUE": f"upgrade-from-{version}"})
     todays_client = await Client.connect(stack.settings, patience=PATIENCE)
+    scenarios = scenarios_for(version)
     # The scenarios and the test all meet here twice: when every cluster is in its state, and after the swap.
-    barrier = asyncio.Barrier(len(SCENARIOS) + 1)
+    barrier = asyncio.Barrier(len(scenarios) + 1)
 
     async def play(scenario, tenant):
         async def upgrade():
@@ -65,9 +71,9 @@ async def test_clusters_that_a_release_left_running_finish_on_todays_worker(stac
     async with AsyncExitStack() as exits:
         old_worker = await exits.enter_async_context(release.worker(stack.environment()))
         old_client = await exits.enter_async_context(release.client(stack.environment()))
-        tenants = [await exits.enter_async_context(own(replace(stack, client=old_client))) for _, own in SCENARIOS]
+        tenants = [await exits.enter_async_context(own(replace(stack, client=old_client))) for _, own in scenarios]
         async with asyncio.TaskGroup() as playing:
-            for (scenario, _), tenant in zip(SCENARIOS, tenants, strict=True):
+            for (scenario, _), tenant in zip(scenarios, tenants, strict=True):
                 playing.create_task(play(scenario, tenant))
             await barrier.wait()
             # A kill leaves more to today's worker than a clean stop: the inputs and heartbeats of the steps in flight.
@@ -75,10 +81,42 @@ async def test_clusters_that_a_release_left_running_finish_on_todays_worker(stac
             await old_worker.wait()
 
             # Today's worker replays only the runs that are open. Those that have closed hold the limits that end a run.
-            await saved.replay([history for tenant in tenants for history in await histories_of(tenant)])
+            histories = [history for tenant in tenants for history in await histories_of(tenant)]
+            await saved.replay(histories, sandbox.UNCHECKED)
 
             for tenant in tenants:
                 tenant.client = todays_client
                 await tenant.clear_log()
             await exits.enter_async_context(worker_process(stack.environment()))
             await barrier.wait()
+
+
+@pytest.mark.parametrize("version", releases.RELEASED)
+@pytest.mark.long
+async def test_a_releases_dev_directory_opens_with_its_cluster_and_its_simulated_cloud(stack, tmp_path, version):
+    release, directory = await releases.install(version, tmp_path), tmp_path / "dev"
+    environment, arguments = stack.environment(TRUEUP_SEALING_KEYS_FILE=None), ("dev", "--simulate", "--dir", directory)
+    manifest = {"apiVersion": "trueup/v1", "kind": "AzureCluster", "metadata": {"name": "kept"}}
+    manifest["spec"] = {"location": "westeurope"}
+
+    async def ready():
+        return (written := dotenv_values(directory / "env")) and written | {"TEMPORAL_CONFIG_FILE": os.devnull}
+
+    async def simulator_shows(settings, page):
+        async with simulator_session(settings) as http, http.get(f"/_sim/{page}") as response:
+            return await response.json()
+
+    async with release.command(environment, *arguments) as old_dev:
+        settings = await until(ready)
+        async with release.client(environment | settings) as old_client:
+            await old_client.apply(manifest)
+        before = await simulator_shows(settings, "resources")
+        old_dev.send_signal(signal.SIGTERM)
+        assert await old_dev.wait() == 0
+
+    async with child(sys.executable, "-m", "trueup", *arguments, env=environment, cwd=ROOT):
+        settings = await until(ready)
+        status = await (await Client.connect(settings, patience=PATIENCE)).reconcile("kept")
+
+        assert (status.phase, status.generation) == ("Ready", 1)
+        assert await simulator_shows(settings, "resources") == before != {}

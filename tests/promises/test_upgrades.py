@@ -6,14 +6,21 @@ import re
 import sys
 
 import pytest
+from pydantic import TypeAdapter
 from temporalio.workflow import NondeterminismError
 
-from tests.promises import saved
+from tests.promises import pinned, recording, saved
 from tests.promises.matrix import assert_same
 from tests.promises.renamed_classes import NO_LONGER_READ
+from tests.rig import sandbox
+from tests.rig.releases import RELEASED
 from tests.rig.stack import ROOT, run
+from trueup.model.contracts import WatchInput
 from trueup.model.machine import PoolState
+from trueup.model.rollout import RolloutState
 from trueup.model.state import ClusterState
+from trueup.model.turn import Turn
+from trueup.model.webhook import DeliverEventsInput
 from trueup.workflows.cluster.workflow_types import WORKFLOWS
 
 NOT_YET_RELEASED = {
@@ -26,6 +33,14 @@ NOT_YET_RELEASED = {
     "WatchForDrift",
 }
 """The workflow types that no release has had. Empty this when a release's histories are recorded."""
+STATE_OF = dict.fromkeys(("CreateCluster", "ReconcileCluster", "DeleteCluster"), ClusterState) | {
+    "MachinePool": PoolState,
+    "RolloutClusters": RolloutState,
+    "RolloutTurn": Turn,
+    "DeliverEvents": DeliverEventsInput,
+    "WatchForDrift": float,
+}
+"""What each type of workflow is given by its previous run, or by its parent."""
 each_release = pytest.mark.parametrize("release", sorted(saved.RELEASES.iterdir()), ids=lambda path: path.name)
 
 
@@ -38,10 +53,21 @@ def start_of(document):
     return document["history"]["events"][0]["workflowExecutionStartedEventAttributes"]
 
 
-@pytest.mark.parametrize("hash_seed", ["1", *(pytest.param(seed, marks=pytest.mark.long) for seed in "23")])
-async def test_saved_histories_replay_whatever_the_hash_seed(histories, hash_seed):
+def pins_of(release):
+    return json.loads((release / "defaults.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("hash_seed", "command"),
+    [
+        ("1", "replay --quick"),
+        pytest.param("2", "replay --quick", marks=pytest.mark.long),
+        pytest.param("3", "replay", marks=pytest.mark.long),
+    ],
+)
+async def test_saved_histories_replay_whatever_the_hash_seed(histories, hash_seed, command):
     done = await run(
-        sys.executable, "-m", "tests.promises.saved", "replay", env={"PYTHONHASHSEED": hash_seed}, cwd=ROOT
+        sys.executable, "-m", "tests.promises.saved", *command.split(), env={"PYTHONHASHSEED": hash_seed}, cwd=ROOT
     )
 
     assert (done.code, done.out) == (0, f"replayed {len(histories)} histories\n"), done.err[-2000:]
@@ -62,37 +88,49 @@ async def test_a_history_whose_steps_began_in_another_order_does_not_replay():
     first["activityId"], second["activityId"] = second["activityId"], first["activityId"]
 
     with pytest.raises(NondeterminismError):
-        await saved.replay([saved.as_history(document)])
+        await saved.replay([saved.as_history(document)], sandbox.UNCHECKED)
 
 
 def test_carried_state_is_read_without_losing_a_field(histories):
     starts = [start_of(document) for document in histories.values()]
-    carried = [start for start in starts if start.get("continuedExecutionRunId")]
+    carried = [start for start in starts if start.keys() & {"continuedExecutionRunId", "parentWorkflowExecution"}]
 
     assert carried
     for start in carried:
-        shape = PoolState if start["workflowType"]["name"] == "MachinePool" else ClusterState
         state = json.loads(base64.b64decode(start["input"]["payloads"][0]["data"]))
-        assert_same(shape.model_validate(state).model_dump(mode="json", exclude_unset=True), state, "a field is lost")
+        is_forwarding = isinstance(state, dict) and "seen" in state
+        shape = TypeAdapter(WatchInput if is_forwarding else STATE_OF[start["workflowType"]["name"]])
+        read = shape.dump_python(shape.validate_python(state), mode="json", exclude_unset=True)
+        assert_same(read, state, "a field is lost")
 
 
-def test_saved_histories_name_no_machine(histories):
+def test_saved_histories_name_no_machine_and_hold_no_key(histories):
     for name, document in histories.items():
-        text = json.dumps(document)
-        text += "".join(base64.b64decode(data).decode() for data in re.findall(r'"data": "([^"]+)"', text))
-        assert not re.findall(r'\d+@[a-z][\w.-]*|\.py\b|"/(?:home|tmp|Users|var)/', text), name
+        assert recording.private_details(document) == [], name
+
+
+def test_each_release_has_its_saved_files_and_its_commit():
+    recorded = {path.name for path in saved.RELEASES.iterdir()}
+
+    assert recorded == {*RELEASED, recording.VERSION}  # A release's own commit cannot name itself.
+
+
+@pytest.mark.parametrize("path", ["deploy/kubernetes/worker.yaml", "docs/how-to/deploy.md"])
+def test_the_image_is_tagged_with_the_current_version(path):
+    assert set(re.findall(r"/trueup:([0-9.]+)", (ROOT / path).read_text())) == {recording.VERSION}
 
 
 @each_release
 def test_no_default_of_a_manifest_or_a_payload_has_changed(release):
-    pinned, now = json.loads((release / "defaults.json").read_text())["defaults"], saved.defaults()
-    pinned = {name: value for name, value in pinned.items() if name not in NO_LONGER_READ}
+    then, now = pins_of(release)["defaults"], pinned.defaults(release.name)
+    then = {name: value for name, value in then.items() if name not in NO_LONGER_READ}
 
-    assert_same({name: now.get(name, "gone") for name in pinned}, pinned, "a default has changed")
+    assert_same({name: now.get(name, "gone") for name in then}, then, "a default has changed")
 
 
 @each_release
-def test_a_manifest_still_asks_for_the_same_resources(release):
-    pinned, now = json.loads((release / "defaults.json").read_text())["graphs"], saved.graphs()
+def test_a_manifest_still_asks_for_the_same_resources_and_machines(release):
+    pins = {"templates": {}} | pins_of(release)  # The first release pinned no template.
 
-    assert_same({name: now[name] for name in pinned}, pinned, "clusters in the field would be changed")
+    for then, now in ((pins["graphs"], pinned.graphs()), (pins["templates"], pinned.templates())):
+        assert_same({name: now[name] for name in then}, then, "clusters in the field would be changed")

@@ -1,4 +1,4 @@
-"""Runs the worker or the client of the release that PYTHONPATH names. `releases.py` starts it.
+"""Runs the worker, the client or the command of the release that PYTHONPATH names. `releases.py` starts it.
 
 Its first line of output is the folder from which it imported trueup. The client then takes one call on each line of
 input, and answers each on a line of output. This file must use only what every release has.
@@ -33,5 +33,8 @@ if __name__ == "__main__":
     print(trueup.__path__[0], flush=True)
     if sys.argv[1] == "worker":
         runpy.run_module("trueup.worker", run_name="__main__")
+    elif sys.argv[1] == "command":
+        del sys.argv[1]
+        runpy.run_module("trueup", run_name="__main__")
     else:
         asyncio.run(serve_calls())

@@ -37,15 +37,15 @@ async def install(version, directory):
 
 @dataclass
 class Release:
-    """An unpacked release, whose worker and client each run in a process of their own."""
+    """An unpacked release, whose worker, client and command each run in a process of their own."""
 
     directory: Path
 
     @asynccontextmanager
-    async def _running(self, role, env):
+    async def _running(self, role, env, *arguments):
         pipes = {"stdin": asyncio.subprocess.PIPE, "stdout": asyncio.subprocess.PIPE, "limit": 2**24}
         env = env | {"PYTHONPATH": str(self.directory)}
-        async with child(sys.executable, "-P", _PROGRAM, role, env=env, **pipes) as process:
+        async with child(sys.executable, "-P", _PROGRAM, role, *arguments, env=env, **pipes) as process:
             # This checkout is installed too. A process that imported it would test an upgrade from today to today.
             imported = (await process.stdout.readline()).decode().strip()
             assert imported == str(self.directory / "trueup"), f"the release's {role} imported {imported or 'nothing'}"
@@ -53,6 +53,9 @@ class Release:
 
     def worker(self, env):
         return self._running("worker", env)
+
+    def command(self, env, *arguments):
+        return self._running("command", env, *arguments)
 
     @asynccontextmanager
     async def client(self, env):

@@ -14,3 +14,5 @@ def _passing_through(*modules):
 FOR_REPLAY = _passing_through("trueup.telemetry.metrics")
 # Building the pydantic models again for each run costs about ten times as much as loading the workflows alone.
 FOR_WORKERS = _passing_through("trueup.telemetry.metrics", "trueup.model")
+# This checks nothing, like the real worker's. It is for many runs that another test puts through the sandbox.
+UNCHECKED = _passing_through("trueup", "pydantic")

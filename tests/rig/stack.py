@@ -45,8 +45,8 @@ class Stack:
 
 
 @asynccontextmanager
-async def running_stack(directory):
-    async with simulated(directory, sandbox.FOR_WORKERS) as settings, simulator_session(settings) as http:
+async def running_stack(directory, runner=sandbox.FOR_WORKERS):
+    async with simulated(directory, runner) as settings, simulator_session(settings) as http:
         yield Stack(settings, await Client.connect(settings, patience=PATIENCE), await connect(settings), http)
 
 
