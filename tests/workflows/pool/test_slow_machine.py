@@ -3,9 +3,16 @@
 import asyncio
 
 import pytest
+from temporalio import workflow
+from temporalio.api.enums.v1 import EventType
 
-from tests.rig.pools import OTHER_SIZE, pool, states
+from tests.rig.operations import with_own_queue
+from tests.rig.pools import OTHER_SIZE, Pools, pool, states
 from tests.rig.stack import until
+from tests.rig.tenant import own_tenant
+from trueup import worker
+from trueup.model.contracts import CREATE_RESOURCE
+from trueup.model.machine import COMMAND_SIGNAL
 from trueup.starter import RequestFailed
 
 TWO_AT_A_TIME = {"budgets": [{"nodes": "2"}]}
@@ -61,25 +68,53 @@ async def test_a_slow_launch_is_handed_to_the_next_run_and_is_not_sent_again(ten
     assert len(writes) == len(set(writes)) == 60
 
 
-@pytest.mark.long
-async def test_a_pause_waits_for_the_slow_machine_and_starts_no_other(tenant, pools):
+async def pause_during_slow_launch(pools):
+    """Pause while a launch is stalled, and check in the pool's history that the pause was answered only after it."""
+    tenant = pools.tenant
     await start_roll(pools, 2, "PUT", 3)
     await pools.wait_for_status(lambda status: sorted(states(status)) == [1, 3, 4])
+    described = await pools.workflow().describe()
+    run = tenant.stack.temporal.get_workflow_handle(described.id, run_id=described.run_id)
+    earlier, pause = len((await run.fetch_history()).events), asyncio.create_task(tenant.client.pause(tenant.name))
 
-    async def commands():
-        events = (await pools.workflow().fetch_history()).events
-        return sum(event.HasField("workflow_execution_signaled_event_attributes") for event in events)
+    async def events_since_the_command():
+        events = (await run.fetch_history()).events[earlier:]
+        signals = [event.workflow_execution_signaled_event_attributes.signal_name for event in events]
+        since = events[signals.index(COMMAND_SIGNAL) :] if COMMAND_SIGNAL in signals else []
+        return [event.event_type for event in since]
 
-    async def has_next_command():
-        return await commands() > earlier
+    async def has_taken_the_command():
+        return EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED in await events_since_the_command()
 
-    earlier, pause = await commands(), asyncio.create_task(tenant.client.pause(tenant.name))
-    await until(has_next_command)
-    assert not pause.done()
+    await until(has_taken_the_command)
+    before_release = await events_since_the_command()
     await tenant.release()
 
     assert (await pause).phase == "Paused"
+    assert EventType.EVENT_TYPE_SIGNAL_EXTERNAL_WORKFLOW_EXECUTION_INITIATED not in before_release
+    history = (await run.fetch_history()).events
+    types = {event.event_id: event.activity_task_scheduled_event_attributes.activity_type.name for event in history}
+    cancelled = [
+        types.get(event.activity_task_cancel_requested_event_attributes.scheduled_event_id) for event in history
+    ]
+    assert CREATE_RESOURCE not in cancelled
     assert await pools.numbers() == [1, 3, 4]
+
+
+@pytest.mark.long
+async def test_a_pause_waits_for_the_slow_machine_and_starts_no_other(pools):
+    await pause_during_slow_launch(pools)
+
+
+@pytest.mark.long
+async def test_a_pause_that_fills_the_history_still_waits_for_the_slow_machine(stack, monkeypatch):
+    def is_full_once_paused(limits, times):
+        return workflow.instance().state.command.paused and not workflow.info().continued_run_id
+
+    monkeypatch.setattr("trueup.workflows.pool.workflow.history_is_full", is_full_once_paused)
+    own = await with_own_queue(stack)
+    async with worker.running(own.settings), own_tenant(own) as tenant:
+        await pause_during_slow_launch(Pools(tenant))
 
 
 async def test_a_reconcile_is_answered_by_a_new_try_of_blocked_work_and_not_by_the_last(tenant, pools):

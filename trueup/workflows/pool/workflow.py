@@ -66,6 +66,8 @@ class MachinePool:
             if command.owner.uid != state.uid:  # This is a new cluster of the same name, which owns no machine yet.
                 state.uid, state.inventory, state.records, state.report = command.owner.uid, PoolInventory(), {}, None
             await self._run_pass(command)
+            if state.command.paused:  # Work that an interruption has left running would not hold the pause up.
+                await self._background.finish_if_superseded(state)
             # An interruption delays a roll, so its history may first grow to twice the usual size.
             needs_new_run = history_is_full(state.limits, times=2 if self._background.in_flight else 1)
             needs_new_run |= self._checks.needs_new_run and not self._background.in_flight
