@@ -332,7 +332,8 @@ async def mid_rollback(tenant, upgrade):
     await until(lambda: _has_left(tenant, "RollingBack"))
     assert "ChangeFailed" in [condition.reason for condition in (await tenant.client.reconcile(tenant.name)).conditions]
     assert tidy(await tenant.cloud()) == tidy(before)
-    await assert_wrote_at_most(tenant, "DELETE nat-ip")
+    # After 0.1.0, this change also tags the group, and its rollback takes that back.
+    await assert_wrote_at_most(tenant, "DELETE nat-ip", "PATCH *")
 
 
 async def _has_left(tenant, phase):
