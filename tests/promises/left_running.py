@@ -139,6 +139,8 @@ async def idle_past_continue_as_new(tenant, upgrade):
     await next_run(tenant.workflow)
     await await_checks(tenant.workflow, 3)
     await await_checks(pools.workflow(), 3)
+    await watched(tenant.workflow)
+    await watched(pools.workflow())
     await assert_quiet(tenant)
     assert await tenant.cloud() == before
 
