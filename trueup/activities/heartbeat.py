@@ -14,7 +14,7 @@ from pydantic import Field
 from temporalio import activity
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import PendingActivityState
-from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionRequest
+from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionRequest, DescribeWorkflowExecutionResponse
 from temporalio.client import AsyncActivityCancelledError
 from temporalio.service import RPCError
 
@@ -27,6 +27,10 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 4.0
 # A heartbeat is sent when this share of the time-out is left, or this many seconds, so that a busy worker is in time.
 _MARGIN_SHARE, _WIDEST_MARGIN = 0.6, 25.0
 _NEARLY_DUE = 0.5
+_RECENT_DESCRIPTIONS: dict[str, asyncio.Task[DescribeWorkflowExecutionResponse | None]] = {}
+"""By run. A description lists all of a run's activities, so the hundreds of a pool must not each fetch their own."""
+_SHARED_FOR = 0.9
+"""This is less than the first pause, so that an attempt never gets a description from before it began."""
 
 
 class HeartbeatDetails(Model):
@@ -89,16 +93,27 @@ class Heartbeat:
             pause = min(pause * 1.5, _LONGEST_PAUSE)
 
 
-async def _is_unwanted(timeout: float) -> bool:
-    """Return whether this attempt may have been cancelled or replaced. Temporal does not bill the call that tells."""
-    info = activity.info()
+async def _describe_run(timeout: float) -> DescribeWorkflowExecutionResponse | None:
+    """Describe this activity's run, or return None if Temporal does not answer. It does not bill for that."""
+    info, client = activity.info(), activity.client()
     run = WorkflowExecution(workflow_id=info.workflow_id or "", run_id=info.workflow_run_id or "")
+    request = DescribeWorkflowExecutionRequest(namespace=client.namespace, execution=run)
     try:
-        described = await activity.client().workflow_service.describe_workflow_execution(
-            DescribeWorkflowExecutionRequest(namespace=activity.client().namespace, execution=run),
-            timeout=timedelta(seconds=timeout),
-        )
+        return await client.workflow_service.describe_workflow_execution(request, timeout=timedelta(seconds=timeout))
     except RPCError:
+        return None
+
+
+async def _is_unwanted(timeout: float) -> bool:
+    """Return whether this attempt may have been cancelled or replaced."""
+    info = activity.info()
+    run_id = info.workflow_run_id or ""
+    if run_id not in _RECENT_DESCRIPTIONS:
+        _RECENT_DESCRIPTIONS[run_id] = asyncio.create_task(_describe_run(timeout))
+        asyncio.get_running_loop().call_later(_SHARED_FOR, _RECENT_DESCRIPTIONS.pop, run_id)
+    description = _RECENT_DESCRIPTIONS[run_id]
+    await asyncio.wait([description], timeout=timeout)
+    if not description.done() or (described := description.result()) is None:
         return True
     wanted = (info.activity_id, info.attempt, PendingActivityState.PENDING_ACTIVITY_STATE_STARTED)
     is_pending = any((each.activity_id, each.attempt, each.state) == wanted for each in described.pending_activities)
