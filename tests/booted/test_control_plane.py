@@ -2,12 +2,16 @@
 
 import asyncio
 import sys
+from pathlib import Path
 
 import pytest
+from cryptography.fernet import Fernet
 
 from tests.booted.cluster import eventually
-from tests.rig.stack import ROOT, child
+from tests.rig.stack import ROOT, child, until
+from tests.rig.watching import noticed_in_kubernetes, rests_without_the_cloud
 from trueup.local.kubernetes_tools import NEWEST
+from trueup.model.watch import READ_KUBERNETES, READ_NODES
 from trueup.starter import Refused, RequestFailed
 
 pytestmark = [pytest.mark.kubernetes, pytest.mark.timeout(1500)]
@@ -16,7 +20,8 @@ PLAIN = {"cni": "none", "cloudProvider": False}
 
 
 async def test_one_deleted_machine_is_replaced_and_two_stop_the_pool_without_a_second_founding(cluster):
-    await cluster.apply(kubernetes=PLAIN)
+    await cluster.apply(kubernetes=PLAIN, reconcile={"interval": "3s"})
+    await assert_watched_and_resealed(cluster)
     await cluster.sign_in()
     await cluster.kubectl("create", "configmap", "before")
 
@@ -41,6 +46,31 @@ async def test_one_deleted_machine_is_replaced_and_two_stop_the_pool_without_a_s
 
     await cluster.client.delete(cluster.name)
     assert await cluster.tenant.cloud() == {}
+
+
+async def assert_watched_and_resealed(cluster):
+    """At rest, only Kubernetes and etcd are read at each interval, and that is enough to notice a new sealing key."""
+    tenant, key_file = cluster.tenant, Path(cluster.stack.settings["TRUEUP_SEALING_KEYS_FILE"])
+    first_key, keys = key_file.read_text().strip(), []
+
+    def use_keys(*these):
+        (draft := key_file.with_suffix(".new")).write_text("\n".join(these))
+        draft.replace(key_file)  # The worker reads the file at each use, and must never find it empty.
+
+    async def is_resealed():
+        return [event.reason for event in await cluster.client.events(cluster.name)].count("Resealed") == len(keys)
+
+    async def rotate_until_resealed():
+        keys.insert(0, Fernet.generate_key().decode())
+        use_keys(*keys, first_key)
+        await until(is_resealed)
+
+    assert await rests_without_the_cloud(tenant, tenant.workflow, READ_KUBERNETES)
+    assert await noticed_in_kubernetes(tenant, tenant.workflow, READ_KUBERNETES, rotate_until_resealed)
+
+    # The pool has been given the new seal too, or its reads would now fail and lead to whole checks.
+    use_keys(keys[0])
+    assert await rests_without_the_cloud(tenant, cluster.workflow("control"), READ_NODES)
 
 
 async def test_a_worker_that_is_killed_after_each_step_of_a_replacement_leaves_three_voters(cluster, tmp_path):

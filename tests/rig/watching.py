@@ -1,11 +1,14 @@
 """Follows how a cluster or a pool is watched, from its memo and its history."""
 
 from datetime import UTC, datetime
+from itertools import pairwise
 
 from temporalio.api.enums.v1 import EventType
 
 from tests.rig.stack import until
 from trueup.model.watch import WAKE_SIGNAL, WATCH_MEMO, WatchStatus
+
+_CHECKS = ("MakePlan", "PlanPool")
 
 
 async def watch_status(handle):
@@ -60,3 +63,57 @@ async def repaired_on_wake_up(tenant, handle, drift_until_noticed):
         if told[:1] == ["woken"] and "timer" not in told[:3]:
             return True
     return False
+
+
+async def rests_without_the_cloud(tenant, handle, read_kubernetes):
+    """Return whether the workflow reads Kubernetes in intervals that follow each other, and makes no whole check.
+
+    Azure answers nothing in that time, so a read that needed it would not end. The workflow's own rare check can come
+    by chance, so this is tried up to six times.
+    """
+    for _ in range(6):
+        await _until_next_read(tenant, handle, read_kubernetes)
+        await tenant.fault(None, when="hold")
+        since = datetime.now(UTC)
+
+        async def next_two(since=since):
+            work = await _work_since(tenant, handle, since)
+            return work[:2] if len(work) > 1 or set(work) - {read_kubernetes} else None
+
+        try:
+            if await until(next_two) == [read_kubernetes] * 2:  # The second begins only when the first has ended.
+                return True
+        finally:
+            await tenant.clear_faults()
+            await tenant.release()
+    return False
+
+
+async def noticed_in_kubernetes(tenant, handle, read_kubernetes, change_until_noticed):
+    """Return whether a read of Kubernetes, and no wake-up or rare check, leads to the check that finds a change.
+
+    The change is made up to six times, for the reason given in `repaired_on_wake_up`.
+    """
+    for _ in range(6):
+        since = await _until_next_read(tenant, handle, read_kubernetes)
+        await change_until_noticed()
+        told = story(await events_since(tenant.stack.temporal, handle.id, since))
+        if any(first == read_kubernetes and then in _CHECKS for first, then in pairwise(told)):
+            return True
+    return False
+
+
+async def _work_since(tenant, handle, since):
+    return [each for each in story(await events_since(tenant.stack.temporal, handle.id, since)) if each != "timer"]
+
+
+async def _until_next_read(tenant, handle, read_kubernetes):
+    """Wait until a read of Kubernetes is the last thing that the workflow has begun, and return a time before it."""
+    await watched(handle)
+    since = datetime.now(UTC)
+
+    async def is_last():
+        return (await _work_since(tenant, handle, since))[-1:] == [read_kubernetes]
+
+    await until(is_last)
+    return since

@@ -12,9 +12,11 @@ from tests.rig.addons import running_addon_rig
 from tests.rig.pools import pool
 from tests.rig.stack import until
 from tests.rig.tools import program
+from tests.rig.watching import noticed_in_kubernetes, rests_without_the_cloud
 from trueup.activities import unanswered
 from trueup.clouds import registry
 from trueup.kubernetes import addons
+from trueup.model.watch import READ_KUBERNETES
 from trueup.starter import Refused, RequestFailed
 
 pytestmark = pytest.mark.kubernetes
@@ -207,6 +209,20 @@ async def test_a_chart_is_applied_and_kept_true_with_no_helm_and_no_fight_with_c
     await cluster.reconcile()
     assert (await rig.get(web))["spec"]["replicas"] == 2
     await cluster.assert_quiet(manifest)
+
+
+async def test_a_watched_cluster_reads_only_kubernetes_at_its_interval_and_repairs_an_add_on(cluster, rig, tenant):
+    await cluster.client.apply(cluster.manifest(cluster.file(config_map("a", v="1")), reconcile={"interval": "2s"}))
+
+    async def is_repaired():
+        return await cluster.data("a") == {"v": "1"}
+
+    async def edit_until_repaired():
+        await rig.patch_as("kubectl-edit", cluster.path("configmaps", "a"), {"data": {"v": "edited"}})
+        await until(is_repaired)
+
+    assert await rests_without_the_cloud(tenant, tenant.workflow, READ_KUBERNETES)
+    assert await noticed_in_kubernetes(tenant, tenant.workflow, READ_KUBERNETES, edit_until_repaired)
 
 
 async def test_a_change_shows_field_by_field_keeps_the_password_and_prunes_only_with_consent(cluster, rig):

@@ -6,8 +6,10 @@ import pytest
 
 from tests.rig.kubernetes import running_kubernetes
 from tests.rig.pools import Pools, pool, reasons, states
+from tests.rig.watching import noticed_in_kubernetes, rests_without_the_cloud
 from trueup.clouds.kubernetes.nodes import nodes_of
 from trueup.model.secret import Secret
+from trueup.model.watch import READ_NODES
 
 pytestmark = pytest.mark.kubernetes
 PODS, ATTACHMENTS = "/api/v1/namespaces/default/pods", "/apis/storage.k8s.io/v1/volumeattachments"
@@ -101,3 +103,22 @@ async def test_a_machine_stays_until_its_volume_is_detached_and_status_says_why(
     assert ((await tenant.status()).phase, await pools.numbers()) == ("Updating", [1, 2])
     await set_status(kubernetes, old, [])
     await pools.wait_for_status(lambda status: states(status) == {2: "Ready"} and not reasons(status))
+
+
+async def test_a_watched_pool_reads_only_its_nodes_at_its_interval_and_sees_one_fail(
+    stack, tenant, kubernetes, monkeypatch
+):
+    monkeypatch.setitem(stack.settings, SECRET.env, kubernetes.limited)
+    pools, spec = Pools(tenant), {"kubeconfig": {"env": SECRET.env}, "reconcile": {"interval": "2s"}}
+    await pools.apply(pool(1), **spec)
+    await kubernetes.call("POST", "/api/v1/nodes", {"metadata": {"name": pools.machine(1)}, "status": READY})
+    await pools.reconcile()
+
+    async def fail_and_recover():
+        await set_status(kubernetes, pools.machine(1), [], conditions=[{"type": "Ready", "status": "False"}])
+        await pools.wait_for_status(lambda status: states(status) == {1: "NotReady"})
+        await set_status(kubernetes, pools.machine(1), [], **READY)
+        await pools.wait_for_status(lambda status: states(status) == {1: "Ready"})
+
+    assert await rests_without_the_cloud(tenant, pools.workflow(), READ_NODES)
+    assert await noticed_in_kubernetes(tenant, pools.workflow(), READ_NODES, fail_and_recover)

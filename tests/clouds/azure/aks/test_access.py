@@ -8,8 +8,11 @@ from ruamel.yaml import YAML
 from tests.clouds.azure.aks.cases import assert_quiet, small
 from tests.promises.test_secrets import watched
 from tests.rig.addons import running_addon_rig
+from tests.rig.stack import until
 from tests.rig.tools import program
+from tests.rig.watching import noticed_in_kubernetes, rests_without_the_cloud
 from trueup.model.errors import Refused
+from trueup.model.watch import READ_KUBERNETES
 
 
 @pytest.mark.long
@@ -71,6 +74,14 @@ async def test_an_add_on_is_applied_repaired_and_applied_again_to_a_new_cluster(
         await rig.kubectl("delete", "configmap", "about", "-n", "shop")
         await tenant.client.reconcile(tenant.name)
         assert await rig.get(path)
+
+        async def delete_until_repaired():
+            await rig.kubectl("delete", "configmap", "about", "-n", "shop")
+            await until(lambda: rig.get(path))
+
+        await tenant.client.apply(small(tenant, kubernetes={"addons": [addon]}, reconcile={"interval": "2s"}))
+        assert await rests_without_the_cloud(tenant, tenant.workflow, READ_KUBERNETES)
+        assert await noticed_in_kubernetes(tenant, tenant.workflow, READ_KUBERNETES, delete_until_repaired)
 
         replaced = small(tenant, kubernetes={"addons": [addon], "podCidrs": ["100.64.0.0/16"]})
         plan = await tenant.client.plan(replaced)

@@ -4,6 +4,7 @@ import pytest
 
 from tests.clouds.azure.aks.cases import SYSTEM, WORK, aks_writes, assert_quiet, changes, forcing, manifest, small
 from tests.rig.stack import until
+from tests.rig.watching import repaired_on_wake_up
 from trueup.starter import RequestFailed
 
 
@@ -187,3 +188,17 @@ async def test_an_override_is_compared_in_what_it_sets_and_rolled_back_like_any_
     )
     assert found["workloadAutoScalerProfile"] == {"keda": {"enabled": False}}
     assert (await aks.pools())["system"]["scaleDownMode"] == "Deallocate"
+
+
+@pytest.mark.long
+async def test_a_cluster_at_rest_is_woken_by_drift_in_a_pool_that_the_watcher_does_not_read(tenant, aks):
+    await tenant.client.apply(small(tenant, reconcile={"interval": "1s"}))
+
+    async def is_repaired():
+        return (await aks.pools())["system"]["count"] == 1
+
+    async def scale_until_repaired():
+        await tenant.edit(aks.pool_id("system"), lambda body: body["properties"].update(count=3))
+        await until(is_repaired)
+
+    assert await repaired_on_wake_up(tenant, tenant.workflow, scale_until_repaired)

@@ -9,6 +9,7 @@ from tests.promises.test_kills import killable
 from tests.rig.aks import Aks
 from tests.rig.stack import until
 from tests.rig.tenant import own_tenant
+from tests.rig.watching import events_since, story, watched
 from trueup.model.errors import Refused
 from trueup.starter import RequestFailed
 
@@ -172,14 +173,22 @@ async def test_images_are_left_to_aks_under_its_own_channel(tenant, aks):
 
 @pytest.mark.soak
 async def test_idle_checks_read_no_pool_and_seldom_an_upgrade_profile_but_find_a_new_image(tenant, aks):
-    await tenant.client.apply(small(tenant, SYSTEM, WORK, reconcile={"interval": "100ms"}))
+    await tenant.client.apply(small(tenant, SYSTEM, WORK, reconcile={"interval": "300ms"}))
+    await watched(tenant.workflow)
+    since = datetime.now(UTC)
     await tenant.clear_log()
 
-    await tenant.idle_runs(20)
+    async def many_reads():
+        reads = [call["path"].partition("/managedClusters/")[2].split("/")[-1] for call in await tenant.requests()]
+        return reads if reads.count(tenant.name) >= 20 else None
 
-    reads = [call["path"].partition("/managedClusters/")[2].split("/")[-1] for call in await tenant.requests()]
+    reads = await until(many_reads)
+
+    told = story(await events_since(tenant.stack.temporal, tenant.workflow.id, since))
     assert {"system", "work"}.isdisjoint(reads)
-    assert reads.count("default") <= 2 * (reads.count(tenant.name) // 10 + 2)
+    assert "woken" not in told
+    # Only the cluster's own checks read each pool's profile, and one of them may have begun earlier.
+    assert reads.count("default") <= 2 * (told.count("MakePlan") + 1)
     await aks.publish_node_image()
 
     async def both_upgraded():
