@@ -37,7 +37,7 @@ from trueup.model.doctor import own_task_queue
 from trueup.model.errors import TrueupError
 from trueup.service.endpoint import serving
 from trueup.service.logs import start_logging
-from trueup.service.memory import cached_workflows, tune_garbage_collector
+from trueup.service.memory import cached_workflows, freeing_memory
 from trueup.service.stopping import begin_stopping, stop_signal
 from trueup.temporal.cluster_client import ClusterClient
 from trueup.temporal.connection import connect, task_queue
@@ -154,9 +154,8 @@ async def running(settings: Settings, runner: WorkflowRunner | None = None) -> A
 async def serve(settings: Settings) -> None:
     """Run a worker and its HTTP endpoint until SIGINT or SIGTERM."""
     start_logging(settings)
-    tune_garbage_collector()
     stop = stop_signal()
-    async with running(settings) as worker, serving(worker, settings):
+    async with freeing_memory(), running(settings) as worker, serving(worker, settings):
         await stop.wait()
         begin_stopping()
     log.info("stopped")

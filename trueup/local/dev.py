@@ -17,7 +17,7 @@ from trueup.local.temporal import Temporal, embedded
 from trueup.model.errors import Refused, TrueupError
 from trueup.service.endpoint import serving
 from trueup.service.logs import start_logging
-from trueup.service.memory import tune_garbage_collector
+from trueup.service.memory import freeing_memory
 from trueup.service.stopping import begin_stopping, stop_signal
 from trueup.sim.boot.namespaces import why_unavailable
 from trueup.sim.server import PortUnavailable, Simulator
@@ -98,7 +98,7 @@ async def run_dev(
         if worker:
             with_helm = {"PATH": kubernetes_tools.search_path()} if boot else {}
             running = await stack.enter_async_context(workers.running(local_settings(settings | with_helm)))
-            tune_garbage_collector()
+            await stack.enter_async_context(freeing_memory())
             await stack.enter_async_context(serving(running, os.environ))
         announce(write_env(directory, settings), cloud, temporal, boot=boot)
         try:

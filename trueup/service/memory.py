@@ -1,6 +1,11 @@
 """What bounds a worker's memory: the number of workflows that it keeps, and how soon it frees the others."""
 
+import asyncio
+import ctypes
 import gc
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from trueup.clouds.protocol import Settings
 from trueup.model.errors import Refused
@@ -9,6 +14,7 @@ _CACHED_WORKFLOWS = 500
 """Each takes about 300 KB. One that is watched is needed so rarely that replaying its short history is cheaper."""
 _FEWEST_CACHED_WORKFLOWS = 32
 """Temporal's SDK needs room for every workflow task that the worker runs at once."""
+_FREE_EVERY = 30.0
 
 
 def cached_workflows(settings: Settings) -> int:
@@ -20,10 +26,25 @@ def cached_workflows(settings: Settings) -> int:
     return int(text)
 
 
-def tune_garbage_collector() -> None:
-    """Collect new objects less often than Python would, and old ones no less often.
+@asynccontextmanager
+async def freeing_memory() -> AsyncIterator[None]:
+    """Collect garbage by the clock for the length of the block, and return the freed pages to the system.
 
-    By default, parsing one page of a listing sets off dozens of collections. A run that has ended is old, and holds
-    reference cycles, so only a full collection frees it.
+    A run that has ended holds reference cycles, so only a full collection frees it. Python starts one by counting
+    objects, and cannot see the payloads behind them, so left to itself a worker grows for many minutes at a time.
     """
-    gc.set_threshold(10_000, 2, 2)
+
+    async def free_regularly() -> None:
+        while True:
+            await asyncio.sleep(_FREE_EVERY)
+            gc.collect()
+            if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+                trim(0)  # Only glibc has this, and needs it.
+
+    gc.set_threshold(10_000)  # By default, parsing one page of a listing sets off dozens of collections.
+    gc.freeze()  # What has been imported stays for good, so no collection needs to visit it.
+    task = asyncio.create_task(free_regularly())
+    try:
+        yield
+    finally:
+        task.cancel()
