@@ -65,8 +65,11 @@ async def test_a_corrected_manifest_overtakes_a_blocked_saga_and_a_wrong_one_doe
     await tenant.fault("PUT", "/natGateways/", status=403, code="AuthorizationFailed")
     blocked = asyncio.create_task(tenant.apply())
     await tenant.condition("AuthorizationFailed")
-    assert tenant.id("loadBalancers", f"{tenant.name}-public-lb") in await tenant.cloud()
 
+    async def has_made_what_is_not_blocked():
+        return tenant.id("loadBalancers", f"{tenant.name}-public-lb") in await tenant.cloud()
+
+    await until(has_made_what_is_not_blocked)
     with pytest.raises(RequestFailed, match="does not exist"):
         await tenant.apply(apiServer={"publicIP": {"resourceId": tenant.id("publicIPAddresses", "typo")}})
     assert not blocked.done()

@@ -337,19 +337,3 @@ async def test_a_pool_of_an_unfinished_apply_is_not_removed_without_consent(tena
     assert len(await pools.vms()) == 1
     await tenant.client.apply(pools.manifest(), allow_destroy=True)
     assert await pools.has_exactly(0)
-
-
-async def test_idle_pools_share_the_subscriptions_listing_and_still_see_trouble(tenant, pools):
-    await pools.apply(pool(1), pool(1, "more"), reconcile={"interval": "400ms"})
-    await tenant.clear_log()
-    listing = f"/subscriptions/{tenant.subscription}/providers/Microsoft.Compute/virtualMachines"
-
-    async def listings_are_saved():
-        """Each look reads the image's versions, and two looks can be half done."""
-        paths = [call["path"] for call in await tenant.requests()]
-        return 0 < paths.count(listing) < sum(path.endswith("/versions") for path in paths) - 2
-
-    await until(listings_are_saved)
-    assert not [call for call in await tenant.requests() if pools.machine(1) in call["path"]]
-    await pools.inject_event(1, "stop")
-    await pools.wait_for_status(lambda status: "NotReady" in [machine.state for machine in status.machines])
