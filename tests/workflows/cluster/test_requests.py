@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from tests.rig.stack import until
 from trueup.starter import Refused, RequestFailed
 
 
