@@ -6,8 +6,8 @@ from trueup.model.errors import Refused
 from trueup.service.memory import cached_workflows
 
 
-@pytest.mark.parametrize(("text", "size"), [("", 500), (" 2000\n", 2000), ("32", 32)])
-def test_the_size_of_the_cache_is_the_setting_or_500(text, size):
+@pytest.mark.parametrize(("text", "size"), [("", 250), (" 2000\n", 2000), ("32", 32)])
+def test_the_size_of_the_cache_is_the_setting_or_250(text, size):
     assert cached_workflows({"TRUEUP_CACHED_WORKFLOWS": text}) == size
 
 

@@ -162,6 +162,24 @@ async def test_without_its_listing_the_watcher_reads_each_resource_as_often_as_t
 
 
 @pytest.mark.long
+async def test_a_listing_that_was_too_long_is_used_as_soon_as_enough_of_it_is_watched(tenant):
+    cluster = Cluster(tenant)
+    await tenant.configure(pageSize=10)
+    for number in range(5):
+        await tenant.put(tenant.id("networkSecurityGroups", f"theirs{number}", "lan"))
+    await cluster.create(interval="3s")
+    await cluster.is_read("nsg5", 2)
+    assert (await cluster.reads())["networkSecurityGroups"] <= 1
+
+    name = f"{tenant.name}-2"
+    await tenant.client.apply(tenant.manifest(name, subnets=MANY_SUBNETS, reconcile={"interval": "3s"}))
+    await watched(tenant.stack.temporal.get_workflow_handle(f"cluster/{name}"))
+    await cluster.is_read(f"{tenant.name}-vnet", 2)
+
+    assert (await cluster.reads())["networkSecurityGroups"] >= 2
+
+
+@pytest.mark.long
 async def test_a_stale_listing_hides_drift_only_until_the_clusters_own_check_after_ten_intervals(cluster, tenant):
     await tenant.configure(frozenListings=True)
     await cluster.is_read("networkSecurityGroups", 2)

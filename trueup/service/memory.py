@@ -10,8 +10,8 @@ from contextlib import asynccontextmanager
 from trueup.clouds.protocol import Settings
 from trueup.model.errors import Refused
 
-_CACHED_WORKFLOWS = 500
-"""Each takes about 300 KB. One that is watched is needed so rarely that replaying its short history is cheaper."""
+_CACHED_WORKFLOWS = 250
+"""Each takes about 500 KB. One that is watched is needed so rarely that replaying its short history is cheaper."""
 _FEWEST_CACHED_WORKFLOWS = 32
 """Temporal's SDK needs room for every workflow task that the worker runs at once."""
 _FREE_EVERY = 30.0
@@ -41,7 +41,8 @@ async def freeing_memory() -> AsyncIterator[None]:
             if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
                 trim(0)  # Only glibc has this, and needs it.
 
-    gc.set_threshold(10_000)  # By default, parsing one page of a listing sets off dozens of collections.
+    # By default, parsing one page of a listing sets off dozens of collections, and a burst of runs too few full ones.
+    gc.set_threshold(10_000, 2, 2)
     gc.freeze()  # What has been imported stays for good, so no collection needs to visit it.
     task = asyncio.create_task(free_regularly())
     try:

@@ -81,14 +81,17 @@ class AccountWatcher:
 
     async def _keep_listing(self, listing: Listing) -> None:
         """Fetch a listing regularly, for as long as that takes fewer requests than reading its resources would."""
-        reads, retry_at = self._reads[listing], -math.inf
+        reads, retry_at, pages_when_given_up = self._reads[listing], -math.inf, 0
         while reads:
             began = time.monotonic()
             interval = min(workflow.interval for read in reads.values() for workflow in read.known)
             direct_reads = sum(interval / min(each.interval for each in read.known) for read in reads.values())
             most_pages = int(direct_reads / listing.per_interval)
-            if most_pages and began >= retry_at and not await self._list(listing, reads, most_pages):
-                retry_at = began + _RETRY_LISTING_AFTER * interval
+            # After an upgrade a fleet arrives bit by bit, and a listing that was too long soon becomes worth it.
+            if most_pages and (began >= retry_at or most_pages >= 2 * pages_when_given_up):
+                is_worth_it = await self._list(listing, reads, most_pages)
+                retry_at = -math.inf if is_worth_it else began + _RETRY_LISTING_AFTER * interval
+                pages_when_given_up = most_pages
             period = interval / listing.per_interval * random.uniform(0.9, 1.1)
             await asyncio.sleep(began + period - time.monotonic())
         del self._reads[listing]

@@ -20,7 +20,9 @@ _LIFETIME = 3600.0
 """After this many seconds the activity starts again with a full listing of workflows, in case it has missed one."""
 _LISTING_LAG = timedelta(seconds=30)
 """Temporal's listing can show a run late, so each query goes back this far before the newest run that was seen."""
-_SHORTEST_POLL, _LONGEST_POLL = 0.5, 5.0
+_LONGEST_LISTING_LAG = timedelta(minutes=2)
+"""It goes back no further than this, or a burst of runs with none after it would be listed again and again."""
+_SHORTEST_POLL, _LONGEST_POLL = 0.5, 10.0
 _HEARTBEAT_MARGIN = 8.0
 """A heartbeat is sent this many seconds before its time-out, or half-way there. Temporal Cloud bills for each."""
 
@@ -57,10 +59,10 @@ class WatcherActivities:
 
 async def _follow_workflows(watched: WatchedWorkflows, pace: float) -> None:
     """Keep the watched workflows up to date, until the activity's time is up or a workflow needs a quicker pace."""
-    info, ends_at = activity.info(), time.monotonic() + _LIFETIME
+    info, began = activity.info(), time.monotonic()
     newest: datetime = info.started_time  # This is by Temporal's clock, as the runs' times are.
     since = None
-    while time.monotonic() < ends_at:
+    while (age := time.monotonic() - began) < _LIFETIME:
         try:
             runs = await watchable_runs(activity.client(), info.task_queue, since)
         except RPCError as error:
@@ -69,7 +71,7 @@ async def _follow_workflows(watched: WatchedWorkflows, pace: float) -> None:
             for run in runs:
                 await watched.take(run)
                 newest = max(newest, run.close_time or run.start_time)
-            since = newest - _LISTING_LAG
+            since = max(newest - _LISTING_LAG, info.started_time + timedelta(seconds=age) - _LONGEST_LISTING_LAG)
             metrics.WATCHED.set(len(watched))
         if (shortest := watched.shortest_interval) < pace:
             return
