@@ -17,7 +17,7 @@ from temporalio.api.history.v1 import HistoryEvent
 from benchmarks.actions import count_actions
 from benchmarks.copies import copier
 from benchmarks.rows import Row
-from benchmarks.stack import Stack, cpu_seconds, for_each, is_throttled, running_stack
+from benchmarks.stack import Stack, cpu_seconds, for_each, is_throttled, running_stack, writes_in
 from trueup.model.base import Json
 from trueup.model.watch import WAKE_SIGNAL, WATCH_MEMO, WatchStatus
 
@@ -72,12 +72,12 @@ async def fleet(clusters: int = 1000) -> list[Row]:
     async with running_stack() as stack, running_stack(released=True) as released:
         placement = await _make_fleet(stack, clusters)
         await _wait_until_watched(stack, clusters)
-        await for_each(placement, lambda name: _renew_twice(stack, name), at_once=32)
+        await for_each(placement, lambda name: _renew_again(stack, name), at_once=32)
         released_placement = await _make_fleet(released, clusters)
         await asyncio.sleep(INTERVAL)  # By then the newest cluster has had its first check too.
         both = ((stack, placement), (released, released_placement))
         now, then = await asyncio.gather(*(_measure_rest(*each) for each in both))
-        _say("making drift")
+        _say(f"at rest: {now}, and the last release: {then}")
         rules, released_rules, tags, released_tags = await asyncio.gather(
             *(_repair_times(*each, drift) for drift in (_RULES_DELETED, _TAGS_DELETED) for each in both)
         )
@@ -146,10 +146,10 @@ async def _wait_until_watched(stack: Stack, clusters: int) -> None:
                 return
 
 
-async def _renew_twice(stack: Stack, name: str) -> None:
-    """Wake a cluster until two more runs have begun. A run then holds as many checks as if the time had passed."""
+async def _renew_again(stack: Stack, name: str) -> None:
+    """Wake a cluster until its run ends, as it would after half an hour. Its first run ended with its first watch."""
     handle, runs = stack.temporal.get_workflow_handle(f"cluster/{name}"), set()
-    while len(runs := runs | {(await handle.describe()).run_id}) < 3:
+    while len(runs := runs | {(await handle.describe()).run_id}) < 2:
         await handle.signal(WAKE_SIGNAL)
         await asyncio.sleep(1.5)
     for _ in range(int(name[1:]) % 3):  # In a real fleet the runs are of every age.
@@ -241,7 +241,11 @@ async def _repair_times(stack: Stack, placement: dict[str, str], drift: _Drift) 
         await stack.cloud.call("PUT", url, body)
         broken = time.monotonic()
         while time.monotonic() - broken < 5 * INTERVAL:
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(0.25)
+            # Reading the resource all the while would use up the subscription's allowance. The log is free.
+            log = await stack.cloud.call("GET", "/_sim/requests", scope=url.partition("?")[0].lower())
+            if all(call["userAgent"] == "someone-else" for call in writes_in(log)):
+                continue
             found = await stack.cloud.call("GET", url)
             if drift.member_of({"tags": {}} | found) and found["properties"]["provisioningState"] == "Succeeded":
                 break
