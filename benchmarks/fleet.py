@@ -180,7 +180,7 @@ async def _measure_rest(stack: Stack, placement: dict[str, str]) -> _Rest:
     return _Rest(
         checks=len(delays),
         late=sum(delay > ON_TIME for delay in delays),
-        slowest=max(delays),
+        slowest=max(delays, default=0),
         actions=actions,
         actions_a_minute=actions.total() / len(placement) / (end - start) * 60,
         read_share=100 * reads / (end - start) / len(subscriptions) / READS_ALLOWED,
