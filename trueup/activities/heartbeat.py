@@ -29,8 +29,6 @@ _MARGIN_SHARE, _WIDEST_MARGIN = 0.6, 25.0
 _NEARLY_DUE = 0.5
 _RECENT_DESCRIPTIONS: dict[str, asyncio.Task[DescribeWorkflowExecutionResponse | None]] = {}
 """By run. A description lists all of a run's activities, so the hundreds of a pool must not each fetch their own."""
-_SHARED_FOR = 0.9
-"""This is less than the first pause, so that an attempt never gets a description from before it began."""
 
 
 class HeartbeatDetails(Model):
@@ -110,7 +108,8 @@ async def _is_unwanted(timeout: float) -> bool:
     run_id = info.workflow_run_id or ""
     if run_id not in _RECENT_DESCRIPTIONS:
         _RECENT_DESCRIPTIONS[run_id] = asyncio.create_task(_describe_run(timeout))
-        asyncio.get_running_loop().call_later(_SHARED_FOR, _RECENT_DESCRIPTIONS.pop, run_id)
+        # It is kept for less than the first pause, so that an attempt never gets one from before it began.
+        asyncio.get_running_loop().call_later(0.9 * _FIRST_PAUSE, _RECENT_DESCRIPTIONS.pop, run_id)
     description = _RECENT_DESCRIPTIONS[run_id]
     await asyncio.wait([description], timeout=timeout)
     if not description.done() or (described := description.result()) is None:
