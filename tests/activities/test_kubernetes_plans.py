@@ -64,6 +64,7 @@ async def test_what_would_break_or_found_a_cluster_again_is_refused(tenant, pool
         await pools.client.plan(pools.manifest(control(), **kubernetes()), adopt=True)
 
 
+@pytest.mark.long
 async def test_a_founder_that_does_not_answer_in_time_rolls_the_create_back(tenant, pools):
     with pytest.raises(RequestFailed, match="within readyTimeout: the worker gets no answer from the Kubernetes API"):
         await pools.apply(control(disruption={"readyTimeout": "1s"}), pool(), **kubernetes())

@@ -59,6 +59,7 @@ async def test_yes_alone_destroys_nothing_and_a_saved_plan_consents(tenant, comm
     assert not [id for id in await tenant.cloud() if id.endswith("/extra")]
 
 
+@pytest.mark.long
 async def test_pause_resume_forget_and_a_delete_from_the_cloud_alone(tenant, command):
     await tenant.apply()
     await tenant.their_ip(group=tenant.name)
@@ -78,6 +79,7 @@ async def test_pause_resume_forget_and_a_delete_from_the_cloud_alone(tenant, com
     assert await tenant.cloud() == {}
 
 
+@pytest.mark.long
 async def test_the_read_only_commands_give_one_json_document(tenant, command):
     status = await tenant.apply()
 
@@ -89,6 +91,7 @@ async def test_the_read_only_commands_give_one_json_document(tenant, command):
     assert ([event["reason"] for event in events], outputs) == (["Applying", "Applied"], status.outputs)
 
 
+@pytest.mark.long
 async def test_a_timeout_exits_one_and_the_work_goes_on(tenant, command):
     await tenant.apply()
 
@@ -98,6 +101,7 @@ async def test_a_timeout_exits_one_and_the_work_goes_on(tenant, command):
 
 
 @pytest.mark.parametrize(("typed", "code", "resources"), [(b"yes\n", 0, 11), (b"no\n", 1, 0)])
+@pytest.mark.long
 async def test_at_a_terminal_apply_asks_first(tenant, tmp_path, typed, code, resources):
     (tmp_path / "cluster.json").write_text(json.dumps(tenant.manifest()))
     keyboard, terminal = pty.openpty()

@@ -29,6 +29,7 @@ def failed(found):
     return finding
 
 
+@pytest.mark.long
 async def test_a_client_with_no_credentials_learns_that_the_workers_are_good(tenant):
     bare = dict.fromkeys(("AZURE_CLIENT_SECRET", "AZURE_CLIENT_ID", "AZURE_TENANT_ID"))
     done = await trueup(

@@ -4,6 +4,8 @@ import json
 import sys
 from contextlib import AsyncExitStack
 
+import pytest
+
 from tests.rig.operations import with_own_queue
 from tests.rig.stack import child, run, trueup, until
 from tests.rig.tenant import own_tenant
@@ -43,6 +45,7 @@ async def test_the_python_client_prints_nothing_of_its_own(tenant):
     assert result.out == "11\n"
 
 
+@pytest.mark.long
 async def test_a_restart_of_temporal_leaves_only_json_on_standard_output(stack, tmp_path):
     database, port = tmp_path / "temporal.db", free_port()
     manifest, out, err = (tmp_path / name for name in ("manifest.json", "out", "err"))

@@ -3,6 +3,7 @@
 import importlib
 import inspect
 
+import pytest
 from temporalio.client import Client
 from temporalio.worker import Worker
 
@@ -17,6 +18,7 @@ def test_the_package_exports_every_error_that_a_client_raises():
     assert raised - set(starter.__all__) == {"CloudError"}
 
 
+@pytest.mark.long
 async def test_the_example_makes_a_cluster_for_a_pull_request_and_reads_a_failures_reason(tenant, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "examples/previews")
     service = importlib.import_module("service")

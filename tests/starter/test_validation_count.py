@@ -34,6 +34,7 @@ def file(tenant, tmp_path):
 
 
 @pytest.mark.parametrize("manifest", [None, "load(sys.argv[1])", "json.load(open(sys.argv[1]))"])
+@pytest.mark.long
 async def test_an_apply_validates_once_and_builds_one_graph_on_the_client(tenant, file, tmp_path, manifest):
     (tmp_path / "program.py").write_text(PROGRAM.format(manifest=manifest))
     command = [tmp_path / "program.py"] if manifest else ["-m", "trueup", "apply", "--yes", "-f"]

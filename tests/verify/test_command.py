@@ -49,6 +49,7 @@ async def test_every_kind_passes_within_one_new_group_and_nothing_is_left(tenant
     assert done.err.startswith(f"This creates the resource group {group} in westus")
 
 
+@pytest.mark.long
 async def test_a_changed_rule_and_an_error_are_named_with_no_id_or_secret(tenant):
     settings = environment(tenant)
     private = [settings[f"AZURE_{name}"] for name in ("SUBSCRIPTION_ID", "TENANT_ID", "CLIENT_ID", "CLIENT_SECRET")]
@@ -72,6 +73,7 @@ async def test_a_changed_rule_and_an_error_are_named_with_no_id_or_secret(tenant
 @pytest.mark.parametrize(
     "stop", [signal.SIGINT, *(pytest.param(each, marks=pytest.mark.soak) for each in (signal.SIGTERM, signal.SIGHUP))]
 )
+@pytest.mark.long
 async def test_a_signal_ends_the_run_and_a_second_does_not_end_the_clean_up(tenant, stop):
     await tenant.fault("PUT", "/virtualNetworks/", when="stall", times=1)
     await tenant.fault("DELETE", "/resourceGroups/[^/]+$", when="hold", times=1)
@@ -132,6 +134,7 @@ async def test_a_clean_up_that_fails_says_what_is_left(tenant):
     assert (done.code, f"az group delete --name {group.split('/')[-1]}" in done.err) == (1, True)
 
 
+@pytest.mark.long
 async def test_without_a_terminal_it_says_what_it_would_make_and_calls_nothing(tenant):
     done = await trueup(*VERIFY, env=environment(tenant))
 

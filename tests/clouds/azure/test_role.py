@@ -147,6 +147,7 @@ async def aks_cluster_with_its_parts_removed(stack):
         }
 
 
+@pytest.mark.long
 async def test_the_roles_grant_exactly_what_life_cycles_of_every_kind_need(stack, network_only):
     stories = (
         private_cluster_deleted_piece_by_piece,

@@ -82,6 +82,7 @@ async def test_a_hand_off_passes_signals_on_even_before_it_knows_the_clusters_na
     await assert_replays(run)
 
 
+@pytest.mark.long
 async def test_a_signal_that_is_not_acted_on_leaves_an_event_and_shows_on_the_page(tenant):
     pools = Pools(tenant)
     await tenant.client.apply(pools.manifest(pool(1)), request_id="first")

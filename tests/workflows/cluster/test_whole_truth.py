@@ -65,6 +65,7 @@ async def test_new_tags_are_shown_for_a_pools_machines_too(tenant):
     assert ("update", "machinePool", "tags[team]", None, "a") in shown(preview)
 
 
+@pytest.mark.long
 async def test_a_saved_plan_that_is_stale_is_refused(stack, tenant, tmp_path):
     async def apply(manifest, plan, *flags):
         (tmp_path / "plan.json").write_text(json.dumps(plan))

@@ -187,6 +187,7 @@ def fields_in(write):
     return found
 
 
+@pytest.mark.long
 async def test_the_bodies_of_every_kind_fit_the_sdks_models(stack, writes, secrets_dir, network_only):
     (secrets_dir / "init").write_text("#cloud-config\n")
     await asyncio.gather(
