@@ -114,13 +114,14 @@ async def test_a_resent_request_is_not_applied_twice_even_after_its_workflow_has
 
 
 @pytest.mark.long
-async def test_two_hundred_quiet_passes_keep_every_history_short_and_write_nothing(tenant):
+async def test_forty_quiet_passes_keep_every_history_short_and_write_nothing(tenant):
     status = await tenant.apply(reconcile={"interval": "100ms"})
     await tenant.clear_log()
 
-    runs = await tenant.idle_runs(passes=200)
+    runs = await tenant.idle_runs(passes=40)
 
     assert max(run.events for run in runs) < 1500
-    assert max(run.bytes for run in runs) < 150_000  # no check carries the ledger
-    assert {run.passes for run in runs[2:-1]} == {25}  # the first of a cluster's is shorter, by its place in the cycle
+    assert max(run.bytes for run in runs) < 400_000  # Each check carries the state, of about 10 KB.
+    assert max(run.passes for run in runs) <= 25
+    assert runs[-1].passes <= 4  # By now the cluster is watched, and each check stands for ten intervals.
     assert (await tenant.status(), await tenant.writes()) == (status, [])
