@@ -71,12 +71,11 @@ class AzureRereader:
         while url:
             if pages - min(empty_pages, _EMPTY_PAGES) >= most_pages:
                 return None
-            page = (await self.arm.call("GET", url)).body or {}
-            for body in page.get("value") or []:
-                path, answer = _path_and_answer(body, listing.address)
-                if answer:  # A machine that is listed without its instance view is left to a direct read.
-                    by_path[path] = by_parent[path.rpartition("/")[0]][path] = fingerprints.of_body(answer)
-            url, pages, empty_pages = page.get("nextLink", ""), pages + 1, empty_pages + (not page.get("value"))
+            listed, url = await self._read_page(url, listing)
+            for path, fingerprint in listed.items():
+                if fingerprint:
+                    by_path[path] = by_parent[path.rpartition("/")[0]][path] = fingerprint
+            pages, empty_pages = pages + 1, empty_pages + (not listed)
         found = {}
         for address in addresses:
             verb, _, path = unquote(address.partition("?")[0]).lower().partition(" ")
@@ -85,6 +84,16 @@ class AzureRereader:
             elif path in by_path:
                 found[address] = by_path[path]
         return found
+
+    async def _read_page(self, url: str, listing: Listing) -> tuple[dict[str, str | None], str]:
+        """Return the fingerprint of each resource on one page by the path of its read, and the next page's URL.
+
+        A machine that is listed without its instance view has none, and is left to a direct read.
+        """
+        page = (await self.arm.call("GET", url)).body or {}
+        answers = (_path_and_answer(body, listing.address) for body in page.get("value") or [])
+        listed = {path: fingerprints.of_body(answer) if answer else None for path, answer in answers}
+        return listed, page.get("nextLink", "")
 
 
 def _path_and_answer(body: Json, listing: str) -> tuple[str, Json | None]:
