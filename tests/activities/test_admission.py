@@ -121,16 +121,58 @@ async def test_a_rollback_that_only_waits_for_its_turn_is_not_reported_as_held_u
         assert await tenant.cloud() == {}
 
 
+@asynccontextmanager
+async def deferring_steps(tenant, monkeypatch, seconds):
+    """Start a create, and tell each of its steps to come back in so many seconds until the block ends."""
+    with monkeypatch.context() as patch:
+        patch.setattr(fair_share, "_SHORTEST_DEFERRAL", seconds)
+        patch.setattr(rate_limiter, "_MAX_STEP_WAIT", -math.inf)
+        await tenant.client.apply(tenant.manifest(**BARE), wait=False)
+        await tenant.condition("RateLimit")
+        run_id = (await tenant.workflow.describe()).run_id
+        yield tenant.stack.temporal.get_workflow_handle(tenant.workflow.id, run_id=run_id)
+
+
+async def plans_made(run):
+    events = (await run.fetch_history()).events
+    return [event.activity_task_scheduled_event_attributes.activity_type.name for event in events].count(MAKE_PLAN)
+
+
+async def test_deferred_steps_go_on_without_spending_reads_on_a_new_plan(small, monkeypatch):
+    async with own_tenant(small) as tenant:
+        async with deferring_steps(tenant, monkeypatch, 2) as create:
+            assert not await tenant.writes()
+
+        assert (await tenant.client.wait(tenant.name, "Ready")).conditions == []
+        assert await plans_made(create) == 1
+
+
+async def test_a_deferred_step_leaves_alone_what_someone_else_has_made_meanwhile(small, monkeypatch):
+    async with own_tenant(small) as tenant:
+        async with deferring_steps(tenant, monkeypatch, 2):
+            await tenant.put(tenant.group, tags={"made": "by hand"})
+            await tenant.clear_log()
+
+        await tenant.client.wait(tenant.name, "Ready")
+        await tenant.client.delete(tenant.name)
+
+        assert (await tenant.get(tenant.group))["tags"] == {"made": "by hand"}
+
+
+async def test_a_pause_ends_the_wait_of_deferred_steps(small, monkeypatch):
+    async with own_tenant(small) as tenant, deferring_steps(tenant, monkeypatch, 3600):
+        assert (await tenant.client.pause(tenant.name)).phase == "Paused"
+        assert not await tenant.writes()
+
+
 async def test_a_create_that_only_waits_for_its_turn_finishes_before_it_expires(small, monkeypatch):
     async with own_tenant(small) as tenant:
         with monkeypatch.context() as every_step_is_deferred:
-            every_step_is_deferred.setattr(rate_limiter, "_MAX_WAIT", -math.inf)
+            every_step_is_deferred.setattr(rate_limiter, "_MAX_STEP_WAIT", -math.inf)
             applying = asyncio.create_task(tenant.apply(**BARE, expireAfter="1ms"))
 
             async def has_planned_again():
-                events = (await tenant.workflow.fetch_history()).events
-                scheduled = [event.activity_task_scheduled_event_attributes.activity_type.name for event in events]
-                return scheduled.count(MAKE_PLAN) > 1
+                return await plans_made(tenant.workflow) > 1
 
             await tenant.condition("RateLimit")
             await until(has_planned_again)

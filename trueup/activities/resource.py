@@ -9,6 +9,7 @@ from trueup.activities.failures import application_error, explain
 from trueup.activities.heartbeat import heartbeating
 from trueup.activities.step_attempt import StepAttempt
 from trueup.clouds.connections import Connections
+from trueup.clouds.fair_share import Deferred
 from trueup.model import contracts
 from trueup.model.contracts import StepInput, StepResult
 from trueup.model.errors import CloudError, Severity
@@ -64,6 +65,9 @@ def _blocked_or_raise(attempt: StepAttempt, error: CloudError) -> StepResult:
     if error.had_no_effect:
         attempt.withdraw_checkpoint()
     result = attempt.result("blocked", condition=Condition(reason=error.code, resource=record.id, message=message))
+    result.was_deferred = isinstance(error, Deferred) and not (
+        heartbeat.details.writes or result.look_until or result.checkpoint
+    )
     if error.severity in (Severity.BLOCKED, Severity.STALE):
         return result
     if is_counted := error.severity is Severity.RETRY_THEN_FAIL:

@@ -133,6 +133,8 @@ class StepResult(Model):
     unstored: list[str] = Field(default_factory=list)
     look_until: datetime | None = None
     listing_lags: bool = False
+    was_deferred: bool = False
+    """The step is blocked by a rate limit and has sent no write, so it can be called again just as it was planned."""
     condition: Condition | None = None
 
 

@@ -73,6 +73,7 @@ class ReconcileContext:
         before_step: Callable[[Step], None] = lambda step: None,
         *,
         may_suspend: bool = False,
+        waits_for_turn: bool = False,
     ) -> PlanExecutor:
         """Run one pass through a plan. A pause lets the steps in flight finish, and a delete or forget interrupts."""
         state = self.state
@@ -83,6 +84,11 @@ class ReconcileContext:
             if workflow.patched(patches.BLOCKED_SHOWS_AT_ONCE):
                 self.transitions.set_conditions([*plan.conditions, *executor.conditions])
                 self.publish()
+
+        async def wait_for_turn(executor: PlanExecutor) -> bool:
+            self.transitions.set_conditions([*plan.conditions, *executor.conditions])
+            await self.sleep(max(executor.retry_after, _FIRST_BACK_OFF), f"wait for {executor.conditions[0].reason}")
+            return not self.requests.has_new_request
 
         executor = PlanExecutor(
             state.managed.owner,
@@ -96,6 +102,7 @@ class ReconcileContext:
             on_progress=self.publish,
             on_unconfirmed_create=self.transitions.add_unconfirmed_create,
             on_blocked=show_blocked,
+            wait_for_turn=wait_for_turn if waits_for_turn else None,
         )
         await executor.run()
         self.has_written |= bool(executor.done)

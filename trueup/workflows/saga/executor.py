@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from temporalio import workflow
@@ -14,6 +14,9 @@ from trueup.model.plan import Action, Step
 from trueup.model.resource import ClusterIdentity, Inventory, ResourceState, UnconfirmedCreate
 from trueup.model.status import Condition
 from trueup.workflows.saga import step_activity, step_records
+
+_MAX_WAITS_FOR_TURN = 4
+"""How often one pass waits for a rate limit. Then the caller plans again, so that the plan does not grow too old."""
 
 
 @dataclass
@@ -40,6 +43,11 @@ class PlanExecutor:
     on_unconfirmed_create: Callable[[UnconfirmedCreate], None] = lambda create: None
     on_blocked: Callable[["PlanExecutor"], None] = lambda executor: None
     """Called when a step has not finished while others are still running."""
+    wait_for_turn: Callable[["PlanExecutor"], Awaitable[bool]] | None = None
+    """Called when only a rate limit holds the pass up. It waits, and returns whether the pass should go on.
+
+    A new plan would read every resource, and so use up the very limit that the steps are waiting for.
+    """
 
     done: list[Step] = field(default_factory=list)
     conditions: list[Condition] = field(default_factory=list)
@@ -50,6 +58,8 @@ class PlanExecutor:
     suspended: bool = False
     """The pass was ended early. The operations that are still running are in the inventory, for the next pass."""
     _running: list[tuple[Step, asyncio.Task[bool]]] = field(default_factory=list)
+    _deferred: list[Step] = field(default_factory=list)
+    _waits_for_turn: int = 0
     _calls: dict[str, workflow.ActivityHandle[StepResult]] = field(default_factory=dict)
 
     @property
@@ -69,7 +79,11 @@ class PlanExecutor:
             early_steps_remain = len(self.done) < early_steps
             ready = [step for step in ready if (step.late and early_steps_remain) or not self._try_to_start(step)]
             if not self._running:
-                return
+                if not await self._has_waited_for_turn():
+                    return
+                ready, conditions_shown = [*self._deferred, *ready], 0
+                self._deferred, self.conditions, self.retry_after = [], [], 0
+                continue
             if len(self.done) >= next_progress:
                 self.on_progress()
                 next_progress = len(self.done) + len(self.steps) // self.limits.status_updates
@@ -89,6 +103,13 @@ class PlanExecutor:
             if self._running and len(self.conditions) > conditions_shown:
                 conditions_shown = len(self.conditions)
                 self.on_blocked(self)
+
+    async def _has_waited_for_turn(self) -> bool:
+        is_only_deferred = 0 < len(self._deferred) == len(self.conditions)
+        if not (self.wait_for_turn and is_only_deferred) or self.suspended or self.should_halt(self):
+            return False
+        self._waits_for_turn += 1
+        return self._waits_for_turn <= _MAX_WAITS_FOR_TURN and await self.wait_for_turn(self)
 
     def _stops_waiting(self) -> bool:
         return self.suspended or self.should_interrupt()
@@ -139,6 +160,8 @@ class PlanExecutor:
         if result.condition:
             self.conditions.append(result.condition)
             self.failure = self.failure or (result.condition if is_terminal else None)
+        if result.was_deferred:
+            self._deferred.append(step)
         return False
 
     def _in_flight(self) -> list[Step]:

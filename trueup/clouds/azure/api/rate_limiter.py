@@ -29,6 +29,8 @@ _MAX_WAIT = 10.0
 """The seconds that a request may wait here. Temporal takes over a longer wait, where it holds no activity slot."""
 _MAX_RETRY_WAIT = 15.0
 """The same for a write that is being retried, which so goes ahead of those that have not waited yet."""
+_MAX_STEP_WAIT = 20.0
+"""The same for the reads that follow a step's write. A step does not begin behind a longer queue of reads."""
 _MAX_PLAN_WAIT = 5.0
 """The same for a plan's first read. It is short, so that the steps of earlier plans end before more are planned."""
 _MAX_IDLE_WAIT = 60.0
@@ -218,7 +220,7 @@ class RateLimiter:
         bucket, provider = self._bucket_and_provider(method, url)
         bucket.defer_if_queue_is_long(provider, _MAX_RETRY_WAIT if retry else _MAX_WAIT)
         reads, _ = self._bucket_and_provider("GET", url)  # Each write takes several reads, so those run out first.
-        claim_slot(f"subscription {_subscription_in(url)}", reads.overload(_Priority.NORMAL, _MAX_WAIT))
+        claim_slot(f"subscription {_subscription_in(url)}", reads.overload(_Priority.NORMAL, _MAX_STEP_WAIT))
         slot = await bucket.acquire(_Priority.NORMAL, provider)
         token, expiry = _WRITE_SLOT.set(slot), asyncio.get_running_loop().call_later(_WRITE_SLOT_LIFETIME, slot.release)
         try:
