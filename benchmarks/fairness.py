@@ -3,15 +3,16 @@
 The other subscription has Azure's usual limits. It is asked for 1,000 default clusters, which need 10,000 writes to
 Microsoft.Network, and that allows 1,000 in five minutes. Each side of the benchmark ends within those five minutes.
 
-The measured creates begin once the worker has taken those clusters in, since starting a workflow takes CPU however fair
-the worker is. From then on the subscription can cause no more useful work than its limits admit, so any further load is
-the worker's own doing. The details show that it was still being served meanwhile.
+One create is timed right behind those 1,000, while the worker is still starting their workflows. The others are timed
+once it has, while ten more creates a second arrive for the subscription, which allows ten writes a second. The details
+show that it was still being served meanwhile.
 """
 
 import asyncio
 import os
 import time
 from dataclasses import dataclass
+from itertools import count
 from statistics import median
 
 from temporalio.api.enums.v1 import TaskQueueType
@@ -22,7 +23,10 @@ from benchmarks.rows import Row
 from benchmarks.stack import Stack, cpu_seconds, for_each, manifest, running_stack, writes_in
 
 _CLUSTERS = 1000
-_LONGEST_INTAKE = 200.0
+_ARRIVALS_A_SECOND = 10
+_ASKED_FOR = 30.0
+"""The seconds for which those have been arriving when the first create beside them starts."""
+_LONGEST_INTAKE = 120.0
 _CREATES = 3
 _PATIENCE = 30.0
 """The seconds after which a create counts as starved, and is no longer waited for."""
@@ -33,6 +37,7 @@ class _Figures:
     """What was measured of one worker."""
 
     ratio: float
+    ratio_behind_burst: float
     intake: float
     failed: int
     details: dict[str, object]
@@ -72,12 +77,8 @@ async def _has_backlog(stack: Stack) -> bool:
     return False
 
 
-async def _overload(stack: Stack, subscription: str, patience: float) -> float:
-    """Start the creates, and return the seconds until no task was waiting. A starved worker never gets there."""
-    began = time.monotonic()
-    await for_each(
-        (f"c{number}" for number in range(_CLUSTERS)), lambda name: stack.start(manifest(name, subscription))
-    )
+async def _wait_for_intake(stack: Stack, began: float, patience: float) -> float:
+    """Return the seconds from `began` until no task was waiting. A starved worker never gets there."""
     while time.monotonic() - began < patience:
         await asyncio.sleep(1)
         if not await _has_backlog(stack):
@@ -85,17 +86,29 @@ async def _overload(stack: Stack, subscription: str, patience: float) -> float:
     return time.monotonic() - began
 
 
+async def _keep_asking(stack: Stack, subscription: str) -> None:
+    began = time.monotonic()
+    for number in count():
+        await asyncio.sleep(began + number / _ARRIVALS_A_SECOND - time.monotonic())
+        await stack.start(manifest(f"later{number}", subscription))
+
+
 async def _measure(patience: float, *, released: bool) -> _Figures:
     async with running_stack(released=released) as stack:
         alone = await _median_create(stack, "alone")
         subscription = await stack.cloud.new_subscription(profile="uniform", rateLimits=True)
-        intake = await _overload(stack, subscription, patience)
-        await asyncio.sleep(5)  # The last of them have yet to ask for their plans.
+        began, names = time.monotonic(), [f"c{number}" for number in range(_CLUSTERS)]
+        await for_each(names, lambda name: stack.start(manifest(name, subscription)))
+        behind, intake = await asyncio.gather(_time_create(stack, "behind"), _wait_for_intake(stack, began, patience))
 
+        asking = asyncio.create_task(_keep_asking(stack, subscription))
+        await asyncio.sleep(_ASKED_FOR)
         await stack.cloud.take_requests(subscription)
         started, cpu = time.monotonic(), cpu_seconds(stack.workers[0])
         beside = await _median_create(stack, "beside")
         seconds, cpu = time.monotonic() - started, cpu_seconds(stack.workers[0]) - cpu
+        if not asking.cancel():
+            asking.result()
         served = [call for call in await stack.cloud.take_requests(subscription) if call["status"] != 429]
         failed = (await stack.temporal.count_workflows("ExecutionStatus = 'Failed'")).count
 
@@ -108,7 +121,7 @@ async def _measure(patience: float, *, released: bool) -> _Figures:
         "worker cores": cpu / seconds,
         "load average": os.getloadavg()[0],
     }
-    return _Figures(beside / alone, intake, failed, details)
+    return _Figures(beside / alone, behind / alone, intake, failed, details)
 
 
 async def fairness() -> list[Row]:
@@ -118,5 +131,12 @@ async def fairness() -> list[Row]:
     details = ours.details | {f"last release: {key}": value for key, value in released.details.items()}
     return [
         Row(name, ours.ratio, "times its time alone", 1.2, details=details, released=released.ratio),
+        Row(
+            f"A create right behind {_CLUSTERS:,} others",
+            ours.ratio_behind_burst,
+            "times its time alone",
+            1.2,
+            released=released.ratio_behind_burst,
+        ),
         Row(f"{name}: creates that failed", ours.failed, "", 0, released=released.failed),
     ]

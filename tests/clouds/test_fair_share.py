@@ -77,5 +77,5 @@ def test_workflows_come_back_one_by_one_each_with_all_its_steps_and_not_behind_i
     monkeypatch.setattr("trueup.clouds.fair_share.time.monotonic", lambda: 0.0)
     share = FairShare(2000)
 
-    assert [retry_after(share, f"idle/{number}", idle=True) for number in range(101)][-1] == pytest.approx(25)
-    assert [retry_after(share, name) for name in "abab"] == pytest.approx([5, 5.2, 5, 5.2])
+    assert [retry_after(share, f"idle/{number}", idle=True) for number in range(101)][-1] == pytest.approx(105)
+    assert [retry_after(share, name) for name in "abab"] == pytest.approx([5, 6, 5, 6])

@@ -18,8 +18,11 @@ from trueup.model.errors import RATE_LIMIT, CloudError, Severity
 _MAX_PREVIEWS = 64
 """How many previews an account may have at once. Nothing else bounds their queue."""
 _SHORTEST_DEFERRAL = 5.0
-_SECONDS_BETWEEN_RETRIES = 0.2
-"""An account's deferred workflows come back this far apart. That keeps its limit in use, and bounds what they cost."""
+_SECONDS_BETWEEN_RETRIES = 1.0
+"""An account's deferred workflows come back this far apart, which is about as fast as Azure lets clusters be created.
+
+Any that came back sooner would only be deferred again, and each return costs the worker a replay.
+"""
 
 
 class Deferred(CloudError):

@@ -29,7 +29,7 @@ _MAX_WAIT = 10.0
 """The seconds that a request may wait here. Temporal takes over a longer wait, where it holds no activity slot."""
 _MAX_RETRY_WAIT = 15.0
 """The same for a write that is being retried, which so goes ahead of those that have not waited yet."""
-_MAX_STEP_WAIT = 20.0
+_MAX_STEP_WAIT = 10.0
 """The same for the reads that follow a step's write. A step does not begin behind a longer queue of reads."""
 _MAX_PLAN_WAIT = 5.0
 """The same for a plan's first read. It is short, so that the steps of earlier plans end before more are planned."""
