@@ -87,6 +87,18 @@ async def test_a_cluster_at_rest_sleeps_until_a_listed_or_a_directly_read_resour
 
 
 @pytest.mark.long
+async def test_a_busy_worker_lists_less_often_but_still_in_every_interval(tenant, monkeypatch):
+    monkeypatch.setattr("trueup.activities.watcher.account._BUSY_CORES", 0)
+    cluster = await Cluster(tenant).create()
+    await cluster.is_read("networkSecurityGroups", 2)
+    await cluster.is_read(f"{tenant.name}-vnet", 8)
+
+    reads = await cluster.reads()
+    assert reads["nsg5"] < reads["networkSecurityGroups"] <= 2 * reads[f"{tenant.name}-vnet"]
+    assert await cluster.is_repaired_on_wake_up()
+
+
+@pytest.mark.long
 async def test_a_change_to_a_subnet_shows_in_its_vnet_and_wakes_its_cluster(cluster, tenant):
     subnet = tenant.id("virtualNetworks", f"{tenant.name}-vnet/subnets/s5")
 

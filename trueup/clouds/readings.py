@@ -6,6 +6,7 @@ A cloud's client records every read where it sends it, so a new kind of resource
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 ABSENT = "absent"
@@ -37,12 +38,23 @@ def record(address: str, fingerprint: str) -> None:
         fingerprints.setdefault(address, fingerprint)
 
 
-class Listing(NamedTuple):
+class Page(NamedTuple):
+    """What one page of a listing says."""
+
+    fingerprints: dict[str, str | None]
+    """By the path of each resource's read. It is None if the page does not show enough, and a direct read must."""
+    next_url: str
+
+
+@dataclass(frozen=True)
+class Listing:
     """A listing of a whole account, which answers many reads at once."""
 
     address: str
     per_interval: float
     """How often to fetch it, in the shortest interval of those whose reads it answers."""
+    last_pages: dict[bytes, Page] = field(default_factory=dict, compare=False, repr=False)
+    """The pages of the last fetch, by the hash of their bytes. Parsing them again would be most of a watcher's work."""
 
 
 class Rereader(Protocol):

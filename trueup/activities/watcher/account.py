@@ -16,6 +16,11 @@ _WAIT_FOR_LISTING = 0.2
 _RETRY_LISTING_AFTER = 10
 """The intervals until a listing that was refused, or that was too long to be worth it, is tried again."""
 _READS_AT_ONCE = 16
+_BUSY_CORES, _PERIOD_WHEN_BUSY = 0.5, 0.75
+"""A worker that uses this much CPU lists only once in this part of an interval.
+
+Python gives a worker one core. Finding drift sooner is of no use if the repair then waits behind a backlog of tasks.
+"""
 
 log = logging.getLogger("trueup.watcher")
 
@@ -83,7 +88,7 @@ class AccountWatcher:
         """Fetch a listing regularly, for as long as that takes fewer requests than reading its resources would."""
         reads, retry_at, pages_when_given_up = self._reads[listing], -math.inf, 0
         while reads:
-            began = time.monotonic()
+            began, cpu_before = time.monotonic(), time.process_time()
             interval = min(workflow.interval for read in reads.values() for workflow in read.known)
             direct_reads = sum(interval / min(each.interval for each in read.known) for read in reads.values())
             most_pages = int(direct_reads / listing.per_interval)
@@ -92,8 +97,10 @@ class AccountWatcher:
                 is_worth_it = await self._list(listing, reads, most_pages)
                 retry_at = -math.inf if is_worth_it else began + _RETRY_LISTING_AFTER * interval
                 pages_when_given_up = most_pages
-            period = interval / listing.per_interval * random.uniform(0.9, 1.1)
-            await asyncio.sleep(began + period - time.monotonic())
+            interval *= random.uniform(0.9, 1.1)
+            await asyncio.sleep(began + interval / listing.per_interval - time.monotonic())
+            if time.process_time() - cpu_before > _BUSY_CORES * (time.monotonic() - began):
+                await asyncio.sleep(began + interval * _PERIOD_WHEN_BUSY - time.monotonic())
         del self._reads[listing]
 
     async def _list(self, listing: Listing, reads: dict[str, Read], most_pages: int) -> bool:

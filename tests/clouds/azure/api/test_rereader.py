@@ -77,3 +77,17 @@ async def test_a_listing_does_not_answer_for_a_resource_that_it_lacks(rereader, 
 def test_an_address_that_is_no_read_in_one_subscription_is_refused(address):
     with pytest.raises(ValueError, match="is not a read in a subscription"):
         AzureRereader(None).account_of(address)
+
+
+async def test_a_page_is_parsed_again_only_when_it_has_changed(rereader, tenant):
+    addresses = await security_groups(tenant, 2)
+    await tenant.configure(pageSize=1)
+    listing = rereader.listing_of(addresses[0])
+    before = await rereader.list(listing, addresses, 2)
+    earlier_pages = list(listing.last_pages.values())
+
+    await tenant.set_tags(tenant.id("networkSecurityGroups", "nsg0"), {"team": "someone else"})
+    after = await rereader.list(listing, addresses, 2)
+
+    assert [after[address] == before[address] for address in addresses] == [False, True]
+    assert [now is then for now, then in zip(listing.last_pages.values(), earlier_pages, strict=True)] == [False, True]

@@ -6,9 +6,10 @@ The body stays plain JSON, so a field that the SDK does not know survives a read
 """
 
 import asyncio
+import json
 import time
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote
@@ -49,8 +50,15 @@ class Response:
     """ARM's response to one request. The names of its headers are in lower case."""
 
     status: int
-    body: Any
+    content: bytes
     headers: dict[str, str]
+
+    @cached_property
+    def body(self) -> Any:
+        try:
+            return json.loads(self.content)
+        except ValueError:  # Some responses are empty, and a gateway's error page is not JSON.
+            return None
 
     @property
     def retry_after(self) -> float | None:
@@ -128,7 +136,7 @@ class ArmClient:
             raise CloudError(Severity.TERMINAL, "ForeignUrl", "Azure pointed at another host, which gets no token")
         async with self.rate_limiter.permit(method, url) as permit:
             response = await self._send_through_sdk(HttpRequest(method, url, json=body, headers=headers))
-            throttled = is_throttling(response.status, response.body)
+            throttled = response.status >= 400 and is_throttling(response.status, response.body)
             permit.bucket.record_response(permit.provider, response.headers, response.error() if throttled else None)
         code = response.error().code if response.status >= 400 else ""
         metrics.count_cloud_call("azure", method, response.status, code, throttled=throttled)
@@ -146,10 +154,8 @@ class ArmClient:
         except (AzureError, OSError) as error:
             metrics.count_cloud_call("azure", request.method, 0, "Unreachable")
             raise CloudError(Severity.TRANSIENT, "Unreachable", f"no answer from {self.endpoint}: {error}") from None
-        body = None
-        with suppress(ValueError):  # A gateway's error page is not JSON.
-            body = response.json() if response.content else None
-        return Response(response.status_code, body, {name.lower(): value for name, value in response.headers.items()})
+        headers = {name.lower(): value for name, value in response.headers.items()}
+        return Response(response.status_code, response.content, headers)
 
     async def call(self, method: str, url: str, body: Json | None = None, headers: Json | None = None) -> Response:
         """Send one request, and raise a classified `CloudError` unless it succeeds."""

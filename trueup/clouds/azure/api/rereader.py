@@ -3,6 +3,7 @@
 `ArmClient` makes the addresses. Each is `GET`, or `LIST` for all the pages of a listing, and then a path and a query.
 """
 
+import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,7 +14,7 @@ from trueup.clouds import readings
 from trueup.clouds.azure.api import fingerprints
 from trueup.clouds.azure.api.arm import ArmClient
 from trueup.clouds.azure.resources.lenses import At
-from trueup.clouds.readings import Listing
+from trueup.clouds.readings import Listing, Page
 from trueup.model.base import Json
 
 _ADDRESS = re.compile(r"(?:GET|LIST) /subscriptions/(?P<subscription>[\w-]+)/(?P<path>[^?#]*)\?.*", re.IGNORECASE)
@@ -68,14 +69,17 @@ class AzureRereader:
         by_path: dict[str, str] = {}
         by_parent: dict[str, dict[str, str]] = defaultdict(dict)
         url, pages, empty_pages = self.arm.endpoint + listing.address, 0, 0
+        fetched: dict[bytes, Page] = {}
         while url:
             if pages - min(empty_pages, _EMPTY_PAGES) >= most_pages:
                 return None
-            listed, url = await self._read_page(url, listing)
+            listed, url = await self._read_page(url, listing, fetched)
             for path, fingerprint in listed.items():
                 if fingerprint:
                     by_path[path] = by_parent[path.rpartition("/")[0]][path] = fingerprint
             pages, empty_pages = pages + 1, empty_pages + (not listed)
+        listing.last_pages.clear()
+        listing.last_pages.update(fetched)
         found = {}
         for address in addresses:
             verb, _, path = unquote(address.partition("?")[0]).lower().partition(" ")
@@ -85,15 +89,18 @@ class AzureRereader:
                 found[address] = by_path[path]
         return found
 
-    async def _read_page(self, url: str, listing: Listing) -> tuple[dict[str, str | None], str]:
-        """Return the fingerprint of each resource on one page by the path of its read, and the next page's URL.
+    async def _read_page(self, url: str, listing: Listing, fetched: dict[bytes, Page]) -> Page:
+        """Fetch one page and add it to `fetched`. It is parsed only if its bytes are new since the last fetch."""
+        response = await self.arm.call("GET", url)
+        digest = hashlib.sha256(response.content).digest()
+        fetched[digest] = listing.last_pages.get(digest) or _parse_page(response.body or {}, listing)
+        return fetched[digest]
 
-        A machine that is listed without its instance view has none, and is left to a direct read.
-        """
-        page = (await self.arm.call("GET", url)).body or {}
-        answers = (_path_and_answer(body, listing.address) for body in page.get("value") or [])
-        listed = {path: fingerprints.of_body(answer) if answer else None for path, answer in answers}
-        return listed, page.get("nextLink", "")
+
+def _parse_page(page: Json, listing: Listing) -> Page:
+    answers = (_path_and_answer(body, listing.address) for body in page.get("value") or [])
+    listed = {path: fingerprints.of_body(answer) if answer else None for path, answer in answers}
+    return Page(listed, page.get("nextLink", ""))
 
 
 def _path_and_answer(body: Json, listing: str) -> tuple[str, Json | None]:
