@@ -66,7 +66,7 @@ spec:
             matchLabels: {app.kubernetes.io/name: trueup}
       containers:
         - name: worker
-          image: registry.example.com/trueup:0.1.0  # yours, built from the Dockerfile
+          image: registry.example.com/trueup:0.2.0  # yours, built from the Dockerfile
           envFrom:
             - configMapRef: {name: trueup}
             # This Secret holds TEMPORAL_API_KEY, or TEMPORAL_TLS_CLIENT_CERT_DATA and TEMPORAL_TLS_CLIENT_KEY_DATA.

@@ -23,15 +23,7 @@ from trueup.model.turn import Turn
 from trueup.model.webhook import DeliverEventsInput
 from trueup.workflows.cluster.workflow_types import WORKFLOWS
 
-NOT_YET_RELEASED = {
-    "DeliverEvents",
-    "DiscoverClusters",
-    "IssueKubeconfig",
-    "ExportAuthorities",
-    "RolloutClusters",
-    "RolloutTurn",
-    "WatchForDrift",
-}
+NOT_YET_RELEASED = set()
 """The workflow types that no release has had. Empty this when a release's histories are recorded."""
 STATE_OF = dict.fromkeys(("CreateCluster", "ReconcileCluster", "DeleteCluster"), ClusterState) | {
     "MachinePool": PoolState,
