@@ -2,9 +2,12 @@
 
 from collections import Counter
 
+import pytest
+
 from tests.rig.pools import pool
 
 
+@pytest.mark.long
 async def test_a_tag_that_a_policy_rewrites_is_reported_and_the_cluster_and_its_machines_are_built(pools, tenant):
     await tenant.configure(addTags={"owner": "it"})
     manifest = pools.manifest(pool(1), tags={"owner": "platform", "team": "web"})

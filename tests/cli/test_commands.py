@@ -47,6 +47,7 @@ async def test_plan_apply_and_delete(tenant, command):
     assert (deleted.code, json.loads(deleted.out)["phase"], await tenant.cloud()) == (0, "Deleted", {})
 
 
+@pytest.mark.long
 async def test_yes_alone_destroys_nothing_and_a_saved_plan_consents(tenant, command, tmp_path):
     await tenant.apply(subnets=[{"role": "cluster"}, EXTRA])
     smaller = tenant.manifest(subnets=[{"role": "cluster"}])

@@ -20,6 +20,7 @@ def save(path, manifest):
     path.write_text(json.dumps(manifest))
 
 
+@pytest.mark.long
 async def test_a_directory_is_applied_and_one_failure_does_not_stop_the_rest(tenant, tmp_path):
     good, bad = f"{tenant.name}-good", f"{tenant.name}-bad"
     save(tmp_path / "eu" / "good.yml", tenant.manifest(good))

@@ -19,6 +19,7 @@ def assert_nothing_is_forged(text):
     assert [line for line in text.splitlines() if "FORGED" in line and "first" not in line] == []
 
 
+@pytest.mark.long
 async def test_a_pause_reason_a_tag_and_a_clouds_error_forge_no_line(tenant, tmp_path):
     env, progress = tenant.stack.environment(), io.StringIO()
     await tenant.apply(tags={"note": "ours"})

@@ -9,6 +9,7 @@ from tests.rig.tenant import own_tenant
 from trueup.starter import RequestFailed
 
 
+@pytest.mark.long
 async def test_status_and_metrics_count_a_machine_that_a_quota_keeps_from_coming_back(stack, tmp_path):
     own = await with_own_queue(stack)
     async with service(own, tmp_path) as running, own_tenant(own) as tenant:

@@ -14,6 +14,7 @@ from trueup.starter import Client
 EXTRA = {"name": "extra", "role": "node", "cidrs": ["10.5.0.0/24"], "natGateway": False}
 
 
+@pytest.mark.long
 async def test_the_demo_holds(stack):
     result = await trueup("demo", env=stack.environment())
 
@@ -22,6 +23,7 @@ async def test_the_demo_holds(stack):
         assert claim in result.out
 
 
+@pytest.mark.long
 async def test_the_demo_takes_a_users_own_manifest(stack):
     result = await trueup("demo", "-f", ROOT / "examples/production.yaml", env=stack.environment())
 

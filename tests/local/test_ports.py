@@ -48,6 +48,7 @@ async def test_a_server_whose_port_is_taken_while_it_starts_moves_to_another(tmp
         assert [run async for run in (await Client.connect(second.address)).list_workflows()] == []
 
 
+@pytest.mark.long
 async def test_dev_uses_the_stated_ports_and_stops_when_its_temporal_exits(stack, tmp_path):
     port, ui_port, sim_port = (free_port() for _ in range(3))
     flags = ("--port", port, "--ui-port", ui_port, "--sim-port", sim_port)

@@ -6,6 +6,8 @@ import pytest
 
 from trueup.starter import RequestFailed
 
+pytestmark = pytest.mark.long
+
 
 async def their_storage_account(tenant):
     account = f"{tenant.group}/providers/Microsoft.Storage/storageAccounts/theirs"

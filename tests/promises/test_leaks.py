@@ -10,6 +10,8 @@ from tests.rig.stack import until
 from trueup.starter import RequestFailed
 from trueup.temporal.connection import task_queue
 
+pytestmark = pytest.mark.long
+
 IP = "/publicIPAddresses/pip-[^/]*-apiserver$"
 LAGGING = {"listingLag": 600, "providerListingLag": 600}
 
@@ -124,7 +126,6 @@ async def test_a_rollback_finds_what_a_create_made_although_its_answer_was_lost_
     assert (list(await tenant.cloud()), failed.value.status.leftovers) == ([tenant.group], [])
 
 
-@pytest.mark.long
 async def test_a_create_that_stays_hidden_is_listed_and_looked_for_until_it_is_accounted_for(tenant):
     def subnets(gateway):
         return [{"name": "all", "role": "cluster", "natGateway": gateway}]
@@ -173,7 +174,6 @@ async def forget_while_removing_a_pool(tenant):
 
 
 @pytest.mark.parametrize("then", ["delete", "apply", "apply the pool again"])
-@pytest.mark.long
 async def test_adoption_finds_what_is_left_of_a_pool_that_was_being_removed(tenant, then):
     pools = await forget_while_removing_a_pool(tenant)
 

@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from tests.promises.stories.azure_core import subnet
 from tests.rig.stack import until
 
@@ -32,6 +34,7 @@ async def outlast_a_proof(tenant):
     await tenant.release()
 
 
+@pytest.mark.long
 async def test_a_read_that_took_too_long_is_made_again_before_anything_is_deleted_on_its_word(tenant):
     await tenant.put(tenant.group)
     await tenant.apply(subnets=[subnet("all", "cluster", "10.0.1.0/24", natGateway=False)])
@@ -49,6 +52,7 @@ async def test_a_read_that_took_too_long_is_made_again_before_anything_is_delete
     assert [call["method"] for call in await tenant.requests() if call["path"] == table] == ["GET", "GET", "DELETE"]
 
 
+@pytest.mark.long
 async def test_a_group_that_takes_longer_to_list_than_a_proof_lasts_is_still_deleted_at_the_first_try(tenant):
     await tenant.apply()
     await tenant.fault("PATCH", when="hold", times=1)

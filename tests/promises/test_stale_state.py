@@ -16,6 +16,8 @@ from trueup.local.temporal import find_cli, free_port, is_serving, server_comman
 from trueup.starter import Client, RequestFailed
 from trueup.temporal.connection import connect
 
+pytestmark = pytest.mark.long
+
 OFTEN = {"interval": "500ms"}
 DATA = [{"name": "data", "sizeGB": 8}]
 

@@ -55,6 +55,7 @@ async def fail_its_task(tenant):
     await until(has_failed)
 
 
+@pytest.mark.long
 async def test_a_stuck_workflow_is_reported_with_the_failure_of_its_task(stack):
     async with unreplayable_cluster(stack) as tenant:
         client = await Client.connect(tenant.stack.settings, patience=3)

@@ -136,6 +136,7 @@ async def test_a_nat_service_that_never_comes_up_rolls_the_create_back(account):
     assert (failure.value.status.leftovers, await account.cloud()) == ([], {})
 
 
+@pytest.mark.long
 async def test_after_the_loss_of_temporal_adoption_finds_everything_and_writes_only_tags(account):
     first = await account.apply(subnets=[PUBLIC, NODES], **RESTRICTED)
     await account.lose_state()

@@ -124,6 +124,7 @@ def test_the_guid_and_the_hold_in_the_first_releases_state_move_into_the_record(
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_largest_pool_fits_in_a_payload_while_it_is_adopted_and_then_replaced_all_at_once():
     disks = [{"name": f"d{number}", "sizeGB": 8, "scratch": True} for number in range(8)]
     bench = adopting(replicas=300, dataDisks=disks, disruption={"budgets": [{"nodes": "100%"}]})

@@ -8,6 +8,8 @@ from tests.rig.stack import until
 from tests.workflows.cluster.test_delete import left, node_subnet
 from trueup.starter import RequestFailed
 
+pytestmark = pytest.mark.long
+
 BALANCED = {"outbound": {"type": "loadBalancer"}}
 PEERED = {"vnet": {"cidrs": ["10.0.0.0/16"]}, "peerings": [{"vnet": {"name": "hub", "resourceGroup": "lan"}}]}
 MAIN = {"name": "main", "role": "cluster", "cidrs": ["10.0.0.0/24"]}

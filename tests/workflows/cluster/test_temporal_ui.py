@@ -66,6 +66,7 @@ async def test_a_search_finds_a_cluster_once_and_under_its_present_phase(tenant)
     await until(lambda: is_listed_only_as("Deleted"))
 
 
+@pytest.mark.long
 async def test_a_hand_off_passes_signals_on_even_before_it_knows_the_clusters_name(tenant):
     await tenant.fault("PUT", "/virtualNetworks/", when="hold", times=1)
     run = await start(tenant, "CreateCluster", tenant.manifest(**BARE), start_signal="puase")
@@ -115,6 +116,7 @@ async def test_a_signal_that_is_not_acted_on_leaves_an_event_and_shows_on_the_pa
     await assert_replays(tenant.workflow, pools.workflow())
 
 
+@pytest.mark.long
 async def test_a_field_that_its_verb_does_not_use_is_refused(tenant):
     manifest, name = tenant.manifest(**BARE), {"name": tenant.name}
     for options in ({}, {"id": f"cluster/{tenant.name}"}):
@@ -139,6 +141,7 @@ async def test_a_field_that_its_verb_does_not_use_is_refused(tenant):
     assert (await run.result())["appliedGeneration"] == 2
 
 
+@pytest.mark.long
 async def test_an_update_with_an_invalid_manifest_fails_as_an_update(tenant):
     await tenant.apply(**BARE)
     await tenant.client.reconcile(tenant.name)

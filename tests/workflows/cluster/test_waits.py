@@ -31,6 +31,7 @@ async def shown_by_the_workflow(tenant, reason):
     ],
     ids=["contention", "outage"],
 )
+@pytest.mark.long
 async def test_a_long_retry_after_is_shown_and_honoured_and_a_pause_or_cancel_takes_effect(tenant, fault, stop):
     await tenant.fault("PUT", GATEWAY, **fault)
     await tenant.client.apply(tenant.manifest(), wait=False)
@@ -56,6 +57,7 @@ async def test_a_pool_shows_and_honours_a_long_retry_after(tenant):
     assert sum("/virtualMachines/" in path for _, path in await tenant.written()) == 1
 
 
+@pytest.mark.long
 async def test_an_operation_whose_polls_are_throttled_for_long_shows_why_and_can_be_paused(tenant):
     await tenant.fault("GET", "/operations/", status=429, code="TooManyRequests", retryAfter=4)
     await tenant.client.apply(tenant.manifest(**BARE), wait=False)

@@ -7,6 +7,8 @@ import pytest
 from tests.rig.pools import OTHER_SIZE, SIZE, pool, reasons, states, undrained
 from trueup.starter import Refused, RequestFailed
 
+pytestmark = pytest.mark.long
+
 DATA = [{"name": "data", "sizeGB": 128}]
 AT_ONCE = {"unhealthyAfter": "1ms"}
 
@@ -136,7 +138,6 @@ async def test_whatever_would_delete_a_data_disk_is_named_in_the_plan_and_needs_
     assert not (await tenant.client.plan(manifest)).changes
 
 
-@pytest.mark.long
 async def test_consent_that_a_budget_defers_is_not_asked_for_again_and_ends_when_the_pool_grows_back(tenant, pools):
     frozen = {"budgets": [{"nodes": 0}]}
     await pools.apply(pool(2, dataDisks=DATA))

@@ -4,6 +4,8 @@ import pytest
 
 from tests.rig.pools import OTHER_SIZE, SIZE, Pools, pool, states, undrained
 
+pytestmark = pytest.mark.long
+
 REPORT_ONLY = {"tags": {"team": "a"}, "reconcile": {"interval": "1h", "drift": "report"}}
 FROZEN = {"budgets": [{"nodes": 0}]}
 

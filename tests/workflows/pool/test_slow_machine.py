@@ -37,6 +37,7 @@ async def start_roll(pools, replicas, method, number):
     ],
     ids=["delete", "launch"],
 )
+@pytest.mark.long
 async def test_the_other_machines_are_replaced_while_one_operation_is_slow(tenant, pools, method, number, meanwhile):
     before = await start_roll(pools, 4, method, number)
 

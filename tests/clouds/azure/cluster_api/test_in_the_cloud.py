@@ -250,6 +250,7 @@ async def test_a_shell_takes_every_output_as_text(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.long
 async def test_a_private_peered_cluster_with_capzs_owner_tags_is_adopted_without_a_change_to_its_network(tenant):
     await tenant.their_vnet("hub", "172.16.0.0/16")
     network = {

@@ -79,6 +79,7 @@ async def unlink(account, subnet):
     await account.call("DeleteRouteTable", RouteTableId=link["RouteTableId"])
 
 
+@pytest.mark.long
 async def test_adopting_an_export_takes_over_what_its_status_names_and_builds_nothing(account):
     document = await built_by_caposc(account)
     ids = document["status"]["resources"]
