@@ -25,9 +25,12 @@ async def assert_created_once(tenant, status):
 
 @pytest.mark.parametrize(
     ("clusters", "ending"),
-    [(3, "terminate"), pytest.param(30, "terminate", marks=SOAK), pytest.param(30, "kill", marks=SOAK)],
+    [
+        pytest.param(3, "terminate", marks=pytest.mark.long),
+        pytest.param(30, "terminate", marks=SOAK),
+        pytest.param(30, "kill", marks=SOAK),
+    ],
 )
-@pytest.mark.long
 async def test_a_worker_restarted_under_load_loses_nothing(stack, tmp_path, clusters, ending):
     own = await with_own_queue(stack)
     async with AsyncExitStack() as exits:
