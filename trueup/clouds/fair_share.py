@@ -19,7 +19,7 @@ _MAX_PREVIEWS = 64
 """How many previews an account may have at once. Nothing else bounds their queue."""
 _SHORTEST_DEFERRAL = 5.0
 _SECONDS_BETWEEN_RETRIES = 1.0
-"""An account's deferred workflows come back this far apart, which is about as fast as Azure lets clusters be created.
+"""An account's deferred workflows come back this far apart, which is about as fast as rate limits admit new clusters.
 
 Any that came back sooner would only be deferred again, and each return costs the worker a replay.
 """

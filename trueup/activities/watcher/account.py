@@ -1,4 +1,4 @@
-"""Repeats the reads that go to one account, such as an Azure subscription, and compares their answers."""
+"""Repeats the reads that go to one cloud account, and compares their answers."""
 
 import asyncio
 import logging
@@ -16,10 +16,12 @@ _WAIT_FOR_LISTING = 0.2
 _RETRY_LISTING_AFTER = 10
 """The intervals until a listing that was refused, or that was too long to be worth it, is tried again."""
 _READS_AT_ONCE = 16
-_BUSY_CORES, _PERIOD_WHEN_BUSY = 0.5, 0.75
-"""A worker that uses this much CPU lists only once in this part of an interval.
+_BUSY_CORES = 0.5
+"""A worker counts as busy while it uses more CPU than this. Python lets it use only about one core."""
+_PERIOD_WHEN_BUSY = 0.75
+"""The time between a busy worker's listings, as a fraction of the interval.
 
-Python gives a worker one core. Finding drift sooner is of no use if the repair then waits behind a backlog of tasks.
+Finding drift sooner is of no use if the repair then waits behind a backlog of tasks.
 """
 
 log = logging.getLogger("trueup.watcher")

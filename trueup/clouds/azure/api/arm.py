@@ -136,6 +136,7 @@ class ArmClient:
             raise CloudError(Severity.TERMINAL, "ForeignUrl", "Azure pointed at another host, which gets no token")
         async with self.rate_limiter.permit(method, url) as permit:
             response = await self._send_through_sdk(HttpRequest(method, url, json=body, headers=headers))
+            # The status comes first so that a success is not parsed here. The watcher parses only pages that changed.
             throttled = response.status >= 400 and is_throttling(response.status, response.body)
             permit.bucket.record_response(permit.provider, response.headers, response.error() if throttled else None)
         code = response.error().code if response.status >= 400 else ""
