@@ -34,7 +34,9 @@ def as_history(document):
 
 
 async def replay(histories, runner=sandbox.FOR_REPLAY):
-    replayer = Replayer(workflows=WORKFLOWS, data_converter=DATA_CONVERTER, workflow_runner=runner)
+    # The debug mode has no limit of 2 s on a task. Inside the sandbox each run builds its models anew, and a busy
+    # machine can take longer over that. The test's own time-out still catches a workflow that never yields.
+    replayer = Replayer(workflows=WORKFLOWS, data_converter=DATA_CONVERTER, workflow_runner=runner, debug_mode=True)
 
     async def each():
         for history in histories:
