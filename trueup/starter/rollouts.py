@@ -96,7 +96,11 @@ class Rollouts:
             return await self.wait(plan.state.name, watch=watch)
         # The workers may be busy with the turns of a large fleet for longer than `status` would wait.
         async with aclosing(self._rollout_client.follow(plan.state.name)) as statuses:
-            return await anext(statuses)
+            status = await anext(statuses)
+            # Until the first wave has been entered no gate is waiting, and an approval would be refused.
+            while not (status.wave or status.phase.final):
+                status = await anext(statuses)
+            return status
 
     async def wait(self, name: str, *, watch: RolloutCallback | None = None) -> RolloutStatus:
         """Wait for a rollout to end, through any gates, and raise `RolloutFailed` unless it has succeeded."""

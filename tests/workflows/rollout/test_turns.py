@@ -116,6 +116,7 @@ async def test_a_turn_whose_fresh_plan_would_destroy_more_than_the_reviewed_one_
 async def test_a_cluster_is_in_one_rollout_at_a_time_and_a_terminated_rollout_lets_go_of_it(fleet):
     first, other = fleet.manifests(["dev1", "dev2"]), f"{fleet.name}-other"
     started = await fleet.start(first, approve_before=["stage"])
+    assert started.gate.name == "wave-1"
     assert (await fleet.start(first, approve_before=["stage"])).id == started.id
     with pytest.raises(Refused, match="is running, with other manifests"):
         await fleet.start(first[:1])
