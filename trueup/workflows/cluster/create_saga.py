@@ -59,7 +59,9 @@ async def _run_forward(context: ReconcileContext, saga: Saga, plan: Plan, reconc
     due = pool_rollout.up_to_stage(plan, saga.stage) if has_pools_to_roll else plan
     if to_detach := pool_rollout.still_attached(context.state, plan):
         due = pool_rollout.before_detachment(due)
-    executor = await context.execute(due, has_failed, record_undo, may_suspend=True, waits_for_turn=True)
+    # Only a plan finds out whether others have come to rely on a resource, so no removal goes on after a long wait.
+    waits_for_turn = not any(step.is_removal for step in due.steps)
+    executor = await context.execute(due, has_failed, record_undo, may_suspend=True, waits_for_turn=waits_for_turn)
     if executor.suspended:
         transitions.suspend_saga(saga)
     if (failure := executor.failure or pool_rollout.failure(context.state, saga)) and _may_roll_back(saga):

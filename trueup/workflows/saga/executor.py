@@ -16,7 +16,7 @@ from trueup.model.status import Condition
 from trueup.workflows.saga import step_activity, step_records
 
 _MAX_WAITS_FOR_TURN = 4
-"""How often one pass waits for a rate limit. Then the caller plans again, so that the plan does not grow too old."""
+"""How often one pass waits for a rate limit. Then the caller plans again, which also looks for drift."""
 
 
 @dataclass
