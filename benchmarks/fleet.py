@@ -7,7 +7,9 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import pairwise
+from math import inf
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -19,7 +21,8 @@ from benchmarks.copies import copier
 from benchmarks.rows import Row
 from benchmarks.stack import Stack, cpu_seconds, for_each, is_throttled, running_stack, writes_in
 from trueup.model.base import Json
-from trueup.model.watch import WAKE_SIGNAL, WATCH_MEMO, WatchStatus
+from trueup.model.rounds import next_round_of_watcher
+from trueup.model.watch import WAKE_SIGNAL, WATCH_MEMO, Watch, WatchStatus
 
 PER_SUBSCRIPTION = 200
 INTERVAL = 60
@@ -52,6 +55,10 @@ class _Rest:
     checks: int
     late: int
     slowest: float
+    rounds: int
+    """These are the rounds that the watcher took. The others are among the checks."""
+    late_rounds: int
+    slowest_round: float
     actions: Counter[str]
     actions_a_minute: float
     """This is for each cluster."""
@@ -112,6 +119,7 @@ def _rows(name: str, now: _Rest, then: _Rest | None, *, cores: float, megabytes:
         row("worker memory", "megabytes", "MB", megabytes),
         row("share of the read allowance", "read_share", "%", 17),
         row("late checks", "late", "", 0, checks=now.checks, **{"slowest s": now.slowest}),
+        row("late rounds", "late_rounds", "", 0, rounds=now.rounds, **{"slowest s": now.slowest_round}),
         row("longest between listings", "longest_unlisted", "s", INTERVAL),
         row("throttling 429s", "throttled", "", 0),
         row("writes", "writes", "", 0),
@@ -137,17 +145,22 @@ async def _make_fleet(stack: Stack, clusters: int) -> dict[str, str]:
 async def _wait_until_watched(stack: Stack, clusters: int) -> None:
     async with asyncio.timeout(20 * INTERVAL):
         while True:
-            await asyncio.sleep(INTERVAL / 4)
-            runs = stack.temporal.list_workflows("WorkflowType='ReconcileCluster' AND ExecutionStatus='Running'")
-            statuses = [await run.memo_value(WATCH_MEMO, None, type_hint=WatchStatus) async for run in runs]
-            watched = sum(each.accepted for each in statuses if each)
+            await asyncio.sleep(max(INTERVAL / 4, clusters / 100))  # Listing a large fleet slows Temporal down.
+            watched = len(await _watches(stack))
             _say(f"{watched} are watched")
             if watched == clusters:
                 return
 
 
+async def _watches(stack: Stack) -> dict[str, Watch]:
+    """Return the watches that the watcher has accepted, by workflow id."""
+    runs = stack.temporal.list_workflows("WorkflowType='ReconcileCluster' AND ExecutionStatus='Running'")
+    statuses = {run.id: await run.memo_value(WATCH_MEMO, None, type_hint=WatchStatus) async for run in runs}
+    return {workflow_id: status.watch for workflow_id, status in statuses.items() if status and status.accepted}
+
+
 async def _renew_again(stack: Stack, name: str) -> None:
-    """Wake a cluster until its run ends, as it would after half an hour. Its first run ended with its first watch."""
+    """Wake a cluster until its run ends, as it would within three hours. Its first run ended with its first watch."""
     handle, runs = stack.temporal.get_workflow_handle(f"cluster/{name}"), set()
     while len(runs := runs | {(await handle.describe()).run_id}) < 2:
         await handle.signal(WAKE_SIGNAL)
@@ -172,15 +185,20 @@ async def _measure_rest(stack: Stack, placement: dict[str, str]) -> _Rest:
         megabytes = max(megabytes, stack.worker_bytes() / 1e6)
     cores, server = ((cpu_seconds(each) - was) / (end - start) for each, was in zip(processes, before, strict=True))
     actions = await count_actions(stack) - earlier_actions
-    log = [call for call in await stack.cloud.take_requests("/subscriptions/") if start <= call["time"] < end]
     await asyncio.sleep(ON_TIME)
+    whole_log = await stack.cloud.take_requests("/subscriptions/")
+    log = [call for call in whole_log if start <= call["time"] < end]
     histories = await for_each(placement, lambda name: _events_since(stack, name, start - 11 * INTERVAL), at_once=4)
     delays = [delay for events in histories for due, delay in _check_delays(events) if start <= due < end]
+    rounds = _round_delays(await _watches(stack), whole_log, start, end)
     reads = sum(call["method"] == "GET" for call in log)
     return _Rest(
         checks=len(delays),
         late=sum(delay > ON_TIME for delay in delays),
         slowest=max(delays, default=0),
+        rounds=len(rounds),
+        late_rounds=sum(delay > ON_TIME for delay in rounds),
+        slowest_round=max(rounds, default=0),
         actions=actions,
         actions_a_minute=actions.total() / len(placement) / (end - start) * 60,
         read_share=100 * reads / (end - start) / len(subscriptions) / READS_ALLOWED,
@@ -191,6 +209,20 @@ async def _measure_rest(stack: Stack, placement: dict[str, str]) -> _Rest:
         server_cores=server,
         megabytes=megabytes,
     )
+
+
+def _round_delays(watches: dict[str, Watch], log: list[Json], start: float, end: float) -> list[float]:
+    """Return for each of the watcher's rounds how long after it was due its last read arrived, if all of them did."""
+    arrivals = defaultdict(list)
+    for call in log:
+        arrivals[call["path"].lower()].append(call["time"])
+    delays = []
+    for workflow_id, watch in watches.items():
+        time_due = next_round_of_watcher(watch, workflow_id, datetime.fromtimestamp(start, UTC))
+        if time_due and (due := time_due.timestamp()) < end:  # The window is shorter than the time between two rounds.
+            paths = [address.partition(" ")[2].partition("?")[0].lower() for address in watch.fingerprints()]
+            delays.append(max(min((at for at in arrivals[path] if at >= due), default=inf) for path in paths) - due)
+    return delays
 
 
 def _longest_between_listings(log: list[Json], start: float, end: float) -> float:

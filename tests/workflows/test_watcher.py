@@ -4,20 +4,20 @@ import os
 import signal
 from collections import Counter
 from contextlib import AsyncExitStack
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import pytest
 from temporalio.client import WorkflowExecutionStatus
 
 from tests.rig.operations import with_own_queue
-from tests.rig.pools import Pools, undrained
+from tests.rig.pools import BARE, Pools, undrained
 from tests.rig.resets import reset_point
 from tests.rig.stack import until, worker_process
 from tests.rig.tenant import own_tenant
 from tests.rig.watching import events_since, repaired_on_wake_up, story, watch_status, watched
 from trueup import worker
 from trueup.model.contracts import DELETE_CLUSTER, TASK_QUEUE
-from trueup.model.watch import WAKE_SIGNAL, watcher_id
+from trueup.model.watch import WAKE_SIGNAL, WATCH_MEMO, WatchStatus, watcher_id
 
 INTERVAL = {"interval": "1s"}
 DEFAULT_PRIORITY = 3  # This is Temporal's. A higher number waits longer.
@@ -51,14 +51,12 @@ class Cluster:
         await self.tenant.clear_log()
         await until(enough)
 
+    async def is_repaired(self, resource_id=None):
+        return (await self.tenant.get(resource_id or self.nsg))["tags"]["team"] == "platform"
+
     async def drift_until_repaired(self, resource_id=None):
-        resource_id = resource_id or self.nsg
-
-        async def is_repaired():
-            return (await self.tenant.get(resource_id))["tags"]["team"] == "platform"
-
-        await self.tenant.set_tags(resource_id, {"team": "someone else"})
-        await until(is_repaired)
+        await self.tenant.set_tags(resource_id or self.nsg, {"team": "someone else"})
+        await until(lambda: self.is_repaired(resource_id))
 
     async def is_repaired_on_wake_up(self, resource_id=None):
         return await repaired_on_wake_up(
@@ -81,7 +79,7 @@ async def test_a_cluster_at_rest_sleeps_until_a_listed_or_a_directly_read_resour
 
     told, reads = await cluster.story_since(since), await cluster.reads()
     assert "woken" not in told
-    assert reads["nsg5"] <= told.count("MakePlan") + 1 < reads["networkSecurityGroups"]
+    assert reads["nsg5"] <= 2 < reads["networkSecurityGroups"]  # Only a round reads it directly.
     assert await cluster.is_repaired_on_wake_up(cluster.nsg)
     assert await cluster.is_repaired_on_wake_up(tenant.group)  # A group has no etag.
 
@@ -192,18 +190,72 @@ async def test_a_listing_that_was_too_long_is_used_as_soon_as_enough_of_it_is_wa
 
 
 @pytest.mark.long
-async def test_a_stale_listing_hides_drift_only_until_the_clusters_own_check_after_ten_intervals(cluster, tenant):
+@pytest.mark.parametrize("is_watcher_restarted", [False, True])
+async def test_a_stale_listing_hides_drift_for_eleven_intervals_at_most(stack, cluster, tenant, is_watcher_restarted):
     await tenant.configure(frozenListings=True)
+    await cluster.is_read("nsg5", 1)  # A round has just begun, so the drift has the longest wait.
+    await tenant.set_tags(cluster.nsg, {"team": "someone else"})
+    await tenant.clear_log()
+
+    async def reads_before_next_round():
+        names = [call["path"].rpartition("/")[2] for call in await tenant.requests()]
+        return names[: names.index("nsg5")] if "nsg5" in names else names
+
+    async def is_half_way():
+        return (await cluster.reads())[f"{tenant.name}-vnet"] >= 6
+
+    if is_watcher_restarted:
+        await until(is_half_way)
+        await stack.temporal.get_workflow_handle(watcher_id(TASK_QUEUE)).terminate()
+    await until(cluster.is_repaired)
+
+    # The VNet is read once in each interval, and by the rounds at both ends.
+    assert (await reads_before_next_round()).count(f"{tenant.name}-vnet") <= 11 + 2
+
+
+@pytest.mark.long
+async def test_the_watcher_takes_rounds_without_waking_a_cluster_that_has_not_changed(cluster):
     await cluster.is_read("networkSecurityGroups", 2)
     since = datetime.now(UTC)
 
-    await cluster.drift_until_repaired()
+    await cluster.is_read("nsg5", 3)
 
-    events = await events_since(tenant.stack.temporal, tenant.workflow.id, since - timedelta(minutes=5))
     told = await cluster.story_since(since)
-    assert "woken" not in told[: told.index("UpdateResource")]
-    timers = [each.timer_started_event_attributes.start_to_fire_timeout.ToTimedelta() for each in events]
-    assert max(timers) <= timedelta(seconds=11)  # Ten checks of a workflow that is not watched can take as long.
+    assert "woken" not in told
+    assert told.count("MakePlan") <= 1
+
+
+@pytest.mark.long
+async def test_a_round_finds_drift_that_the_stale_listing_has_shown_before(tenant):
+    """A group has no etag, so this drift gives the very answer for which the cluster has been woken once already."""
+    cluster = Cluster(tenant)
+    for number in range(3):  # With these, the groups are worth listing.
+        await tenant.client.apply(tenant.manifest(f"{tenant.name}-{number}", reconcile=INTERVAL, **BARE))
+    await tenant.apply(subnets=MANY_SUBNETS, tags={"team": "platform"})
+    await tenant.set_tags(tenant.group, {"team": "someone else"})
+    await tenant.configure(frozenListings=True)
+    await tenant.get(f"/subscriptions/{tenant.subscription}/resourcegroups")
+    await cluster.create()
+    await cluster.is_read("resourcegroups", 5)
+
+    assert await cluster.is_repaired_on_wake_up(tenant.group)
+
+
+@pytest.mark.long
+async def test_a_cluster_continues_as_new_to_give_the_watcher_answers_that_have_changed(cluster, tenant):
+    before = await watched(tenant.workflow)
+    since = datetime.now(UTC)
+
+    await tenant.set_tags(cluster.nsg, {"team": "platform", "theirs": "no drift"})
+
+    async def has_new_answers():
+        return (await watch_status(tenant.workflow)).watch.reads != before.watch.reads
+
+    await until(has_new_answers)
+    started = (await tenant.workflow.fetch_history()).events[0].workflow_execution_started_event_attributes
+    [handed_over] = await tenant.stack.temporal.data_converter.decode([started.memo.fields[WATCH_MEMO]], [WatchStatus])
+    assert handed_over.watch.reads != before.watch.reads
+    assert "UpdateResource" not in await cluster.story_since(since)
 
 
 @pytest.mark.long

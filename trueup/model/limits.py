@@ -14,7 +14,7 @@ class RunLimits(Model):
     """A run continues as new once its history has more events than this, or more than `history_bytes`."""
     history_bytes: int = 4_000_000
     idle_checks: int = 25
-    """It also continues as new after this many drift checks that nobody asked for, or as many intervals at rest."""
+    """It also continues as new after this many drift checks that nobody asked for, or fewer if it is watched."""
     steps_in_flight: int = 20
     status_updates: int = 50
     """Roughly how often status is published during one plan."""

@@ -45,6 +45,8 @@ class Watch(Model):
     """A fingerprint of what the check read from Kubernetes, if it read anything. The workflow compares this itself."""
     kubernetes_keys: list[str] = Field(default_factory=list)
     """The keys of the resources that a cluster has inside Kubernetes."""
+    rounds_per_check: int = 1
+    """The workflow takes one in this many of its rounds itself. A pool takes all, because its machines expire."""
 
     @classmethod
     def of(cls, cloud: str, interval: float, fingerprints: Mapping[str, str], kubernetes: str = "") -> Self:

@@ -16,6 +16,7 @@ from trueup.model.watch import WATCH_FOR_DRIFT, watcher_id
 
 _WATCHED_TYPES = (contracts.RECONCILE_CLUSTER, MACHINE_POOL, contracts.DELETE_CLUSTER)
 """A run of `DeleteCluster` shows that its cluster is no longer to be watched."""
+_ENDINGS = ("Completed", "Failed", "Canceled", "Terminated", "TimedOut")
 _RESTART_AFTER = 1.0
 
 log = logging.getLogger("trueup.watcher")
@@ -49,10 +50,16 @@ async def watcher_kept_running(temporal: Client, task_queue: str) -> AsyncIterat
         task.cancel()
 
 
-async def watchable_runs(temporal: Client, task_queue: str, since: datetime | None) -> list[WorkflowExecution]:
-    """Return the runs of clusters and pools, oldest first: all that are running, or all that began or ended `since`."""
-    when = f"(StartTime > '{since.isoformat()}' OR CloseTime > '{since.isoformat()}')" if since else ""
-    query = f"WorkflowType IN {_WATCHED_TYPES} AND " + (when or "ExecutionStatus = 'Running'")
+async def watchable_runs(
+    temporal: Client, task_queue: str, *, started_after: datetime | None, ended_after: datetime
+) -> list[WorkflowExecution]:
+    """Return the runs of clusters and pools that are running, and those that ended their workflow, oldest first."""
+    running = "ExecutionStatus = 'Running'"
+    if started_after:
+        running += f" AND StartTime > '{started_after.isoformat()}'"
+    # The status is needed. On an SQL database, a run that has not ended has a `CloseTime` in the year 9999.
+    ended = f"ExecutionStatus IN {_ENDINGS} AND CloseTime > '{ended_after.isoformat()}'"
+    query = f"WorkflowType IN {_WATCHED_TYPES} AND (({running}) OR ({ended}))"
     # The task queue is filtered here, because Temporal's query language does not handle every escaped string.
     runs = [run async for run in temporal.list_workflows(query) if run.task_queue == task_queue]
     return sorted(runs, key=lambda run: run.start_time)

@@ -5,11 +5,12 @@ checks when the watcher wakes it, and otherwise rarely.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
-from datetime import timedelta
+from datetime import datetime
 
 from temporalio import workflow
 from temporalio.common import Priority, RawValue
 
+from trueup.model import rounds
 from trueup.model.contracts import DELETE_CLUSTER
 from trueup.model.watch import WAKE_SIGNAL, WATCH_MEMO, Watch, WatchStatus
 from trueup.workflows import signals
@@ -19,10 +20,8 @@ IDLE_PRIORITY = Priority(priority_key=4)
 
 _JITTER = 0.1
 """An interval varies by this much, so that workflows that began at one moment do not wake at one moment."""
-_INTERVALS_BETWEEN_CHECKS = 10
-"""A workflow that is watched still checks this often, in case a listing is stale and hides a change."""
-_LONGEST_BETWEEN_CHECKS = 3600.0
-"""Time alone can make work, as when a machine expires, so a long interval is not multiplied beyond these seconds."""
+_INTERVALS_FOR_A_CHECK = 10
+"""How much of a run's `idle_checks` a watched workflow's check uses up. Most need a replay, so a run holds few."""
 _SHORTEST_SLEEP = 0.01
 
 
@@ -49,8 +48,7 @@ class CheckSchedule:
         if name == WAKE_SIGNAL:
             self.is_woken = True
         elif self._status and signals.decoded(values, str) == self._status.watch.scope:
-            # The first check comes after a random part of the usual time, which spreads a fleet's checks evenly.
-            first_check = workflow.now() + _between_checks(self._status.watch) * workflow.random().random()
+            first_check = _next_check(self._status.watch)
             self._publish(self._status.model_copy(update={"accepted": True, "next_check": first_check}))
 
     def seconds_to_sleep(self, interval: float) -> float:
@@ -87,10 +85,13 @@ class CheckSchedule:
             self._publish(WatchStatus(watch=watch))
             self._intervals_left = 0
         else:
-            self._intervals_left -= _INTERVALS_BETWEEN_CHECKS if self._relied_on else 1
+            self._intervals_left -= _INTERVALS_FOR_A_CHECK if self._relied_on else 1
+            # The watcher reads a run's memo only once, and its rounds need the new fingerprints. That takes a new run.
+            if watch.rounds_per_check > 1 and watch.reads != status.watch.reads:
+                self._intervals_left = 0
             renewed = status.model_copy(update={"watch": watch, "is_current": True})
             if _is_past_next_check(status):
-                renewed.next_check = workflow.now() + _between_checks(watch) * workflow.random().uniform(1, 1 + _JITTER)
+                renewed.next_check = _next_check(watch)
             self._publish(renewed)
 
     def memo_for_next_run(self) -> dict[str, object]:
@@ -107,9 +108,8 @@ class CheckSchedule:
             workflow.upsert_memo({WATCH_MEMO: status})
 
 
-def _between_checks(watch: Watch) -> timedelta:
-    seconds = min(watch.interval * _INTERVALS_BETWEEN_CHECKS, _LONGEST_BETWEEN_CHECKS)
-    return timedelta(seconds=max(seconds, watch.interval))
+def _next_check(watch: Watch) -> datetime:
+    return rounds.next_check(watch, workflow.info().workflow_id, workflow.now())
 
 
 def _is_past_next_check(status: WatchStatus) -> bool:

@@ -8,6 +8,9 @@ from trueup.model.plan import Plan
 from trueup.model.resource import Observed
 from trueup.model.watch import Watch
 
+_ROUNDS_PER_CHECK = 5
+"""What only a cluster's own check finds, such as a new node image, can wait for this many rounds."""
+
 
 def watch_after(planning: Planning, plan: Plan, fingerprints: Mapping[str, str]) -> Watch | None:
     """Return the watch, or None if the next check may find work although no read gives another answer."""
@@ -20,7 +23,7 @@ def watch_after(planning: Planning, plan: Plan, fingerprints: Mapping[str, str])
     found = {key: draft.observed[key] for key in inside if key in draft.observed}
     cloud, interval = planning.manifest_kind.provider.name, desired.policy.interval
     watch = Watch.of(cloud, interval, fingerprints, kubernetes_fingerprint(found) if inside else "")
-    watch.kubernetes_keys = inside
+    watch.kubernetes_keys, watch.rounds_per_check = inside, _ROUNDS_PER_CHECK
     return watch
 
 

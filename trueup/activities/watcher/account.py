@@ -77,14 +77,22 @@ class AccountWatcher:
             if read.answered_at > unless_answered_after:
                 return
             read.answered_at = time.monotonic()
-            try:
-                fingerprint = await self._rereader.read(read.address)
-            except CloudError as error:
-                fingerprint = FAILED + error.code
-            except Exception:  # One read must not end the watching of all the others.
-                log.exception("a fault in trueup itself. Please report it")
-                fingerprint = FAILED
+            fingerprint = await self._send(read.address)
         read.compare(fingerprint)
+
+    async def fingerprint_of(self, address: str) -> str:
+        """Send a read without updating `Read.known`. A stale listing would differ from that, and wake the workflow."""
+        async with self._slots:
+            return await self._send(address)
+
+    async def _send(self, address: str) -> str:
+        try:
+            return await self._rereader.read(address)
+        except CloudError as error:
+            return FAILED + error.code
+        except Exception:  # One read must not end the watching of all the others.
+            log.exception("a fault in trueup itself. Please report it")
+            return FAILED
 
     async def _keep_listing(self, listing: Listing) -> None:
         """Fetch a listing regularly, for as long as that takes fewer requests than reading its resources would."""

@@ -12,12 +12,17 @@ from temporalio.service import RPCError
 from trueup.activities.watcher.watched_workflows import WatchedWorkflows
 from trueup.clouds.connections import Connections
 from trueup.clouds.protocol import IDLE
+from trueup.model.rounds import LONGEST_BETWEEN_CHECKS
 from trueup.model.watch import WATCH_CLOUDS
 from trueup.telemetry import metrics
 from trueup.temporal.watcher import watchable_runs
 
 _LIFETIME = 3600.0
-"""After this many seconds the activity starts again with a full listing of workflows, in case it has missed one."""
+"""After this many seconds the activity starts again, at a slower pace if the shortest interval has grown."""
+_FULL_LISTING_EVERY = 600.0
+"""The seconds between listings of all workflows, in case those of the newest runs have missed one."""
+_LOST_RUNS_MATTER_FOR = timedelta(seconds=LONGEST_BETWEEN_CHECKS)
+"""If a cluster or a pool was terminated longer ago than this, its relatives have checked since, and noticed."""
 _LISTING_LAG = timedelta(seconds=30)
 """Temporal's listing can show a run late, so each query goes back this far before the newest run that was seen."""
 _LONGEST_LISTING_LAG = timedelta(minutes=2)
@@ -45,8 +50,9 @@ class WatcherActivities:
         IDLE.set(True)
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(_send_heartbeats())
-                watched = WatchedWorkflows(activity.client(), self.connections, tasks, pace)
+                last_listed = _last_listed_before_this_attempt()
+                watched = WatchedWorkflows(activity.client(), self.connections, tasks, pace, last_listed)
+                tasks.create_task(_send_heartbeats(watched))
                 await _follow_workflows(watched, pace)
                 next_pace = watched.shortest_interval
                 raise _Finished
@@ -57,29 +63,42 @@ class WatcherActivities:
         return next_pace
 
 
+def _last_listed_before_this_attempt() -> datetime:
+    """Return when an earlier attempt last listed the workflows. Their rounds since then may not have been taken."""
+    info = activity.info()
+    return datetime.fromisoformat(info.heartbeat_details[0]) if info.heartbeat_details else info.scheduled_time
+
+
 async def _follow_workflows(watched: WatchedWorkflows, pace: float) -> None:
     """Keep the watched workflows up to date, until the activity's time is up or a workflow needs a quicker pace."""
     info, began = activity.info(), time.monotonic()
     newest: datetime = info.started_time  # This is by Temporal's clock, as the runs' times are.
-    since = None
-    while (age := time.monotonic() - began) < _LIFETIME:
+    next_full_listing = 0.0
+    while True:
+        age = time.monotonic() - began
+        now, is_full = info.started_time + timedelta(seconds=age), age >= next_full_listing
+        since = now - _LOST_RUNS_MATTER_FOR if is_full else max(newest - _LISTING_LAG, now - _LONGEST_LISTING_LAG)
         try:
-            runs = await watchable_runs(activity.client(), info.task_queue, since)
+            runs = await watchable_runs(
+                activity.client(), info.task_queue, started_after=None if is_full else since, ended_after=since
+            )
         except RPCError as error:
             log.warning("cannot list the workflows to watch for, and trying again: %s", error.message)
         else:
-            for run in runs:
-                await watched.take(run)
-                newest = max(newest, run.close_time or run.start_time)
-            since = max(newest - _LISTING_LAG, info.started_time + timedelta(seconds=age) - _LONGEST_LISTING_LAG)
+            await watched.take(runs)
+            newest = max([newest, *(run.close_time or run.start_time for run in runs)])
             metrics.WATCHED.set(len(watched))
+            if is_full:
+                next_full_listing = age + _FULL_LISTING_EVERY
+            if age > _LIFETIME:  # It ends only while the listing works, or the next attempt would know of no workflow.
+                return
         if (shortest := watched.shortest_interval) < pace:
             return
         await asyncio.sleep(min(max(shortest / 2, _SHORTEST_POLL), _LONGEST_POLL))
 
 
-async def _send_heartbeats() -> None:
+async def _send_heartbeats(watched: WatchedWorkflows) -> None:
     timeout = (activity.info().heartbeat_timeout or timedelta()).total_seconds()
     while True:
         await asyncio.sleep(max(timeout - _HEARTBEAT_MARGIN, timeout / 2))
-        activity.heartbeat()
+        activity.heartbeat(watched.last_listed.isoformat())

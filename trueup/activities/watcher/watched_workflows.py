@@ -4,8 +4,8 @@ import asyncio
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 
 from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus
 
@@ -14,11 +14,13 @@ from trueup.activities.watcher.signaller import Signaller
 from trueup.clouds.connections import Connections
 from trueup.clouds.registry import providers
 from trueup.model.contracts import DELETE_CLUSTER
+from trueup.model.rounds import next_round_of_watcher
 from trueup.model.watch import LONGEST_PACE, WATCH_MEMO, Watch, WatchStatus
 
 _SIGNALS_AT_ONCE = 16
 _READ_TOGETHER = 0.1
 """A read is sent early by up to this part of an interval, so that a workflow's reads are due at the same time."""
+_LONGEST_ROUND = timedelta(seconds=15)
 
 log = logging.getLogger("trueup.watcher")
 
@@ -30,13 +32,18 @@ class _Watched:
     run_started: datetime
     signaller: Signaller
     reads: list[Read]
-    task: asyncio.Task[None]
+    rounds_taken_until: datetime
+    tasks: list[asyncio.Task[None]] = field(default_factory=list)
 
 
 class WatchedWorkflows:
     """Keeps each workflow's reads with the watchers of their accounts, and sees that each is answered in time."""
 
-    def __init__(self, temporal: Client, connections: Connections, tasks: asyncio.TaskGroup, pace: float) -> None:
+    def __init__(
+        self, temporal: Client, connections: Connections, tasks: asyncio.TaskGroup, pace: float, last_listed: datetime
+    ) -> None:
+        self.last_listed = last_listed
+        """When this attempt or an earlier one last learnt of the workflows, and so was taking all of their rounds."""
         self._temporal, self._connections, self._tasks, self._pace = temporal, connections, tasks, pace
         self._providers = {provider.name: provider for provider in providers()}
         self._watched: dict[str, _Watched] = {}
@@ -51,21 +58,26 @@ class WatchedWorkflows:
     def shortest_interval(self) -> float:
         return min([LONGEST_PACE, *(each.signaller.interval for each in self._watched.values())])
 
-    async def take(self, run: WorkflowExecution) -> None:
-        """Watch for a run that has begun, or stop for a workflow that has ended. A run may be given more than once."""
-        known = self._watched.get(run.id)
-        if known and run.start_time < known.run_started:
-            return
-        if run.status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
-            self._end(run.id)
-            if run.status is not WorkflowExecutionStatus.COMPLETED and run.run_id not in self._lost_runs:
-                self._lost_runs.add(run.run_id)
-                self._wake_relatives(run.id)
-        elif run.status is WorkflowExecutionStatus.RUNNING and (known is None or run.start_time > known.run_started):
-            if status := await _status_of(run):
-                self._begin(run, status)
-            else:
+    async def take(self, runs: Sequence[WorkflowExecution]) -> None:
+        """Watch for the runs that have begun, and stop for the workflows that have ended. A run may be given again."""
+        lost = []
+        for run in runs:
+            known = self._watched.get(run.id)
+            if known and run.start_time < known.run_started:
+                continue
+            if run.status is not WorkflowExecutionStatus.RUNNING:
                 self._end(run.id)
+                if run.status is not WorkflowExecutionStatus.COMPLETED and run.run_id not in self._lost_runs:
+                    self._lost_runs.add(run.run_id)
+                    lost.append(run.id)
+            elif known is None or run.start_time > known.run_started:
+                if status := await _status_of(run):
+                    self._begin(run, status)
+                else:
+                    self._end(run.id)
+        for workflow_id in lost:  # This comes last, because a relative may be among the runs that have just begun.
+            self._wake_relatives(workflow_id)
+        self.last_listed = datetime.now(UTC)
 
     def _wake_relatives(self, workflow_id: str) -> None:
         """A cluster's check starts a pool that was terminated again, and a pool's ends it if its cluster was."""
@@ -84,8 +96,14 @@ class WatchedWorkflows:
             log.warning("cannot repeat the reads of %s, so it checks for itself: %s", run.id, error)
             reads = []
         self._end(run.id, keep=reads)
-        task = self._tasks.create_task(_read_what_is_due(reads, watch.interval) if reads else _keep_waking(signaller))
-        self._watched[run.id] = _Watched(run.start_time, signaller, reads, task)
+        # A round that was due shortly before an earlier attempt ended may not have been finished.
+        taken_until = earlier.rounds_taken_until if earlier else self.last_listed - _LONGEST_ROUND
+        watched = self._watched[run.id] = _Watched(run.start_time, signaller, reads, taken_until)
+        if reads:
+            jobs = [_read_what_is_due(reads, watch.interval), _take_rounds(watched, watch)]
+        else:
+            jobs = [_keep_waking(signaller)]
+        watched.tasks = [self._tasks.create_task(job) for job in jobs]
         # An interval that is shorter than the pace makes the activity start again, and that attempt accepts it.
         if reads and not status.accepted and watch.interval >= self._pace:
             signaller.accept(watch.scope)
@@ -105,7 +123,8 @@ class WatchedWorkflows:
 
     def _end(self, workflow_id: str, keep: Sequence[Read] = ()) -> None:
         if watched := self._watched.pop(workflow_id, None):
-            watched.task.cancel()
+            for task in watched.tasks:
+                task.cancel()
             for read in set(watched.reads).difference(keep):
                 read.account.remove(watched.signaller, read)
 
@@ -126,6 +145,18 @@ async def _read_what_is_due(reads: Sequence[Read], interval: float) -> None:
         recently = time.monotonic() - interval * (1 - _READ_TOGETHER)
         due = [read for read in reads if read.answered_at <= recently]
         await asyncio.gather(*(read.account.read_directly(read, recently) for read in due))
+
+
+async def _take_rounds(watched: _Watched, watch: Watch) -> None:
+    """Send all of a workflow's reads in each round that it does not take itself, and wake it if an answer differs."""
+    while due := next_round_of_watcher(watch, watched.signaller.handle.id, watched.rounds_taken_until):
+        await asyncio.sleep((due - datetime.now(UTC)).total_seconds())
+        began = datetime.now(UTC)
+        answers = await asyncio.gather(*(read.account.fingerprint_of(read.address) for read in watched.reads))
+        if dict(zip((read.address for read in watched.reads), answers, strict=True)) != watch.fingerprints():
+            watched.signaller.wake()
+        # A late round makes up for all that were missed. The margin is for a sleep that ends a moment early.
+        watched.rounds_taken_until = began + timedelta(seconds=watch.interval * _READ_TOGETHER)
 
 
 async def _keep_waking(signaller: Signaller) -> None:
