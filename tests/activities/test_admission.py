@@ -4,7 +4,8 @@ import asyncio
 import math
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from uuid import uuid4
 
 import pytest
@@ -16,6 +17,7 @@ from tests.plan.pool.bench import OWNER, settled
 from tests.rig.pools import BARE, Pools, pool
 from tests.rig.stack import PATIENCE, until
 from tests.rig.tenant import own_tenant
+from tests.rig.watching import events_since, story
 from trueup import worker
 from trueup.activities import admission
 from trueup.activities.heartbeat import HeartbeatDetails
@@ -157,6 +159,32 @@ async def test_a_deferred_step_leaves_alone_what_someone_else_has_made_meanwhile
         await tenant.client.delete(tenant.name)
 
         assert (await tenant.get(tenant.group))["tags"] == {"made": "by hand"}
+
+
+@pytest.mark.long
+async def test_a_deferred_removal_is_planned_again_and_spares_what_others_have_begun_to_use(small, monkeypatch):
+    subnet = {"name": "main", "role": "cluster", "cidrs": ["10.0.0.0/24"]}
+    async with own_tenant(small) as tenant:
+        await tenant.apply(subnets=[subnet])
+        [gateway] = [found for found in await tenant.cloud() if "/natGateways/" in found]
+        theirs = await tenant.their_vnet(machines="10.9.1.0/24") + "/subnets/machines"
+        since = datetime.now(UTC)
+
+        async def after_each_wait():
+            told = story(await events_since(small.temporal, tenant.workflow.id, since))
+            return [then for first, then in pairwise(told) if first == "timer"]
+
+        with monkeypatch.context() as patch:
+            patch.setattr(rate_limiter, "_MAX_STEP_WAIT", -math.inf)
+            without_gateway = tenant.manifest(subnets=[subnet | {"natGateway": False}])
+            await tenant.client.apply(without_gateway, allow_destroy=True, wait=False)
+            await tenant.condition("RateLimit")
+            await tenant.put(theirs, {"addressPrefix": "10.9.1.0/24", "natGateway": {"id": gateway}})
+            since = datetime.now(UTC)
+            assert set(await until(after_each_wait)) == {MAKE_PLAN}
+        await tenant.client.wait(tenant.name, "Ready")
+
+        assert ("DELETE", gateway) not in await tenant.written()
 
 
 async def test_a_pause_ends_the_wait_of_deferred_steps(small, monkeypatch):

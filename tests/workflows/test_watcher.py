@@ -1,10 +1,12 @@
 """The watcher finds drift for clusters and pools at rest, and losing it costs only time."""
 
+import asyncio
 import os
 import signal
 from collections import Counter
 from contextlib import AsyncExitStack
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from uuid import uuid4
 
 import pytest
 from temporalio.client import WorkflowExecutionStatus
@@ -16,8 +18,10 @@ from tests.rig.stack import until, worker_process
 from tests.rig.tenant import own_tenant
 from tests.rig.watching import events_since, repaired_on_wake_up, story, watch_status, watched
 from trueup import worker
-from trueup.model.contracts import DELETE_CLUSTER, TASK_QUEUE
+from trueup.model.contracts import DELETE_CLUSTER, RECONCILE_CLUSTER, TASK_QUEUE
+from trueup.model.rounds import next_check, next_round_of_watcher
 from trueup.model.watch import WAKE_SIGNAL, WATCH_MEMO, WatchStatus, watcher_id
+from trueup.temporal.watcher import watchable_runs
 
 INTERVAL = {"interval": "1s"}
 DEFAULT_PRIORITY = 3  # This is Temporal's. A higher number waits longer.
@@ -50,6 +54,11 @@ class Cluster:
 
         await self.tenant.clear_log()
         await until(enough)
+
+    async def intervals_before_a_round(self):
+        """Count the reads of the VNet, one in each interval, before a listed resource is first read directly."""
+        names = [call["path"].rpartition("/")[2] for call in await self.tenant.requests()]
+        return names[: names.index("nsg5")].count(f"{self.tenant.name}-vnet")
 
     async def is_repaired(self, resource_id=None):
         return (await self.tenant.get(resource_id or self.nsg))["tags"]["team"] == "platform"
@@ -190,27 +199,55 @@ async def test_a_listing_that_was_too_long_is_used_as_soon_as_enough_of_it_is_wa
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("is_watcher_restarted", [False, True])
-async def test_a_stale_listing_hides_drift_for_eleven_intervals_at_most(stack, cluster, tenant, is_watcher_restarted):
-    await tenant.configure(frozenListings=True)
-    await cluster.is_read("nsg5", 1)  # A round has just begun, so the drift has the longest wait.
-    await tenant.set_tags(cluster.nsg, {"team": "someone else"})
-    await tenant.clear_log()
+@pytest.mark.parametrize("is_restarted", [False, True], ids=["one worker", "restarted half-way"])
+async def test_a_stale_listing_hides_drift_only_until_the_next_round(stack, is_restarted):
+    own = await with_own_queue(stack)
+    async with own_tenant(own) as tenant, AsyncExitStack() as running:
+        await running.enter_async_context(worker.running(own.settings))
+        cluster = await Cluster(tenant).create()
+        await tenant.configure(frozenListings=True)
+        watch = (await watch_status(tenant.workflow)).watch
 
-    async def reads_before_next_round():
-        names = [call["path"].rpartition("/")[2] for call in await tenant.requests()]
-        return names[: names.index("nsg5")] if "nsg5" in names else names
+        async def has_had_a_round_and_the_watcher_takes_the_next():
+            await cluster.is_read("nsg5", 1)
+            arguments = (watch, tenant.workflow.id, datetime.now(UTC))
+            return next_round_of_watcher(*arguments) < next_check(*arguments)
 
-    async def is_half_way():
-        return (await cluster.reads())[f"{tenant.name}-vnet"] >= 6
+        await until(has_had_a_round_and_the_watcher_takes_the_next)
+        await tenant.set_tags(cluster.nsg, {"team": "someone else"})
+        await tenant.clear_log()
 
-    if is_watcher_restarted:
-        await until(is_half_way)
-        await stack.temporal.get_workflow_handle(watcher_id(TASK_QUEUE)).terminate()
-    await until(cluster.is_repaired)
+        async def is_half_way():
+            return (await cluster.reads())[f"{tenant.name}-vnet"] >= 6
 
-    # The VNet is read once in each interval, and by the rounds at both ends.
-    assert (await reads_before_next_round()).count(f"{tenant.name}-vnet") <= 11 + 2
+        if is_restarted:
+            await until(is_half_way)
+            await running.aclose()
+            await running.enter_async_context(worker.running(own.settings))
+        await until(cluster.is_repaired)
+
+        # The rounds at both ends read the VNet too, and so does a watcher that starts.
+        assert await cluster.intervals_before_a_round() <= 11 + 3
+
+
+@pytest.mark.long
+async def test_a_round_that_was_due_while_no_worker_ran_is_taken_when_one_returns(stack):
+    own = await with_own_queue(stack)
+    async with own_tenant(own) as tenant:
+        async with worker.running(own.settings):
+            cluster = await Cluster(tenant).create()
+            await tenant.configure(frozenListings=True)
+            await cluster.is_read("networkSecurityGroups", 2)
+        await tenant.set_tags(cluster.nsg, {"team": "someone else"})
+        watch = (await watch_status(tenant.workflow)).watch
+        missed = next_round_of_watcher(watch, tenant.workflow.id, datetime.now(UTC))
+        await asyncio.sleep((missed - datetime.now(UTC)).total_seconds() + 2 * watch.interval)
+        await tenant.clear_log()
+
+        async with worker.running(own.settings):
+            await until(cluster.is_repaired)
+
+        assert await cluster.intervals_before_a_round() <= 3  # The next round is eight intervals away.
 
 
 @pytest.mark.long
@@ -451,6 +488,49 @@ async def test_a_cluster_at_rest_is_woken_to_start_a_pool_that_was_terminated(te
         await until(is_running)
 
     assert await repaired_on_wake_up(tenant, tenant.workflow, terminate_until_started_again)
+
+
+@pytest.mark.long
+async def test_a_cluster_is_woken_to_start_a_pool_that_was_terminated_while_no_worker_ran(stack, monkeypatch):
+    monkeypatch.setattr("trueup.activities.watcher.activity._LISTING_LAG", timedelta(0))
+    own = await with_own_queue(stack)
+    async with own_tenant(own) as tenant:
+        pools = Pools(tenant)
+        async with worker.running(own.settings):
+            await pools.apply(undrained(1), reconcile=INTERVAL)
+            await watched(tenant.workflow)
+        since = datetime.now(UTC)
+        await pools.workflow().terminate()
+
+        async def was_woken_and_has_started_it():
+            is_running = (await pools.workflow().describe()).status is WorkflowExecutionStatus.RUNNING
+            return is_running and "woken" in await Cluster(tenant).story_since(since)
+
+        async with worker.running(own.settings):
+            assert await until(was_woken_and_has_started_it)
+
+
+async def test_temporal_is_asked_only_for_the_runs_that_have_begun_or_ended_since(stack):
+    queue = str(uuid4())
+
+    async def start(name):
+        return await stack.temporal.start_workflow(RECONCILE_CLUSTER, id=f"{queue}/{name}", task_queue=queue)
+
+    at_rest, ended = await start("at-rest"), await start("ended")
+    since = datetime.now(UTC)
+    begun = await start("begun")
+    await ended.terminate()
+
+    async def listed():
+        runs = await watchable_runs(stack.temporal, queue, started_after=since, ended_after=since)
+        found = {run.id: run.status.name for run in runs}
+        return found if begun.id in found and found.get(ended.id) == "TERMINATED" else None
+
+    try:
+        assert (await until(listed)).keys() == {ended.id, begun.id}
+    finally:
+        await at_rest.terminate()
+        await begun.terminate()
 
 
 @pytest.mark.long

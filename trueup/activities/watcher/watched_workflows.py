@@ -20,7 +20,6 @@ from trueup.model.watch import LONGEST_PACE, WATCH_MEMO, Watch, WatchStatus
 _SIGNALS_AT_ONCE = 16
 _READ_TOGETHER = 0.1
 """A read is sent early by up to this part of an interval, so that a workflow's reads are due at the same time."""
-_LONGEST_ROUND = timedelta(seconds=15)
 
 log = logging.getLogger("trueup.watcher")
 
@@ -96,8 +95,8 @@ class WatchedWorkflows:
             log.warning("cannot repeat the reads of %s, so it checks for itself: %s", run.id, error)
             reads = []
         self._end(run.id, keep=reads)
-        # A round that was due shortly before an earlier attempt ended may not have been finished.
-        taken_until = earlier.rounds_taken_until if earlier else self.last_listed - _LONGEST_ROUND
+        # A round that was due in an earlier attempt's last interval may not have been finished.
+        taken_until = earlier.rounds_taken_until if earlier else self.last_listed - timedelta(seconds=watch.interval)
         watched = self._watched[run.id] = _Watched(run.start_time, signaller, reads, taken_until)
         if reads:
             jobs = [_read_what_is_due(reads, watch.interval), _take_rounds(watched, watch)]
