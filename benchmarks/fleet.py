@@ -26,13 +26,15 @@ from trueup.model.watch import WAKE_SIGNAL, WATCH_MEMO, Watch, WatchStatus
 
 PER_SUBSCRIPTION = 200
 INTERVAL = 60
-WINDOW = 5 * INTERVAL
-"""How many seconds the fleet is measured for."""
+WINDOW = 10.5 * INTERVAL
+"""How many seconds the fleet is measured for. Each cluster has one round in this time, so none is sampled by chance."""
+LARGE_FLEET_WINDOW = 5 * INTERVAL
 ON_TIME = INTERVAL / 10
 """A check is late if it finishes more than this many seconds after it was due."""
 READS_ALLOWED = 25
 """The reads that Azure allows a subscription in a second."""
-DRIFTS = 40
+DRIFTS = 120
+_SECONDS_BETWEEN_DRIFTS = 1.5
 
 
 class _Drift(NamedTuple):
@@ -83,7 +85,7 @@ async def fleet(clusters: int = 1000) -> list[Row]:
         released_placement = await _make_fleet(released, clusters)
         await asyncio.sleep(INTERVAL)  # By then the newest cluster has had its first check too.
         both = ((stack, placement), (released, released_placement))
-        now, then = await asyncio.gather(*(_measure_rest(*each) for each in both))
+        now, then = await asyncio.gather(*(_measure_rest(*each, WINDOW) for each in both))
         _say(f"at rest: {now}, and the last release: {then}")
         rules, released_rules, tags, released_tags = await asyncio.gather(
             *(_repair_times(*each, drift) for drift in (_RULES_DELETED, _TAGS_DELETED) for each in both)
@@ -103,7 +105,7 @@ async def large_fleet(clusters: int = 5000) -> list[Row]:
     async with running_stack() as stack:
         placement = await _make_fleet(stack, clusters)
         await _wait_until_watched(stack, clusters)
-        rest = await _measure_rest(stack, placement)
+        rest = await _measure_rest(stack, placement, LARGE_FLEET_WINDOW)
     return _rows(f"{clusters:,} clusters", rest, None, cores=0.6, megabytes=1200)
 
 
@@ -170,7 +172,7 @@ async def _renew_again(stack: Stack, name: str) -> None:
         await asyncio.sleep(1.5)
 
 
-async def _measure_rest(stack: Stack, placement: dict[str, str]) -> _Rest:
+async def _measure_rest(stack: Stack, placement: dict[str, str], window: float) -> _Rest:
     subscriptions = set(placement.values())
     for subscription in subscriptions:
         await stack.cloud.configure(subscription, profile="recorded")
@@ -180,7 +182,7 @@ async def _measure_rest(stack: Stack, placement: dict[str, str]) -> _Rest:
     await stack.cloud.call("DELETE", "/_sim/requests")
     processes = (stack.workers[0], stack.server)
     start, before, megabytes = time.time(), list(map(cpu_seconds, processes)), 0.0
-    while (end := time.time()) < start + WINDOW:
+    while (end := time.time()) < start + window:
         await asyncio.sleep(1)
         megabytes = max(megabytes, stack.worker_bytes() / 1e6)
     cores, server = ((cpu_seconds(each) - was) / (end - start) for each, was in zip(processes, before, strict=True))
@@ -219,7 +221,7 @@ def _round_delays(watches: dict[str, Watch], log: list[Json], start: float, end:
     delays = []
     for workflow_id, watch in watches.items():
         time_due = next_round_of_watcher(watch, workflow_id, datetime.fromtimestamp(start, UTC))
-        if time_due and (due := time_due.timestamp()) < end:  # The window is shorter than the time between two rounds.
+        if time_due and (due := time_due.timestamp()) < end:  # The window has no room for a second.
             paths = [address.partition(" ")[2].partition("?")[0].lower() for address in watch.fingerprints()]
             delays.append(max(min((at for at in arrivals[path] if at >= due), default=inf) for path in paths) - due)
     return delays
@@ -262,7 +264,7 @@ def _check_delays(events: list[HistoryEvent]) -> list[tuple[float, float]]:
 
 
 async def _repair_times(stack: Stack, placement: dict[str, str], drift: _Drift) -> list[float]:
-    """Make drift in some clusters, over one interval. Return the seconds from each PUT until its repair has ended."""
+    """Make drift in some clusters, one by one. Return the seconds from each PUT until its repair has ended."""
 
     async def repaired_after(name: str, delay: float) -> float:
         await asyncio.sleep(delay)
@@ -285,5 +287,5 @@ async def _repair_times(stack: Stack, placement: dict[str, str], drift: _Drift) 
 
     names = sorted(placement)[drift.half :: 2]
     chosen = random.Random(0).sample(names, min(DRIFTS, len(names)))
-    spacing = INTERVAL / len(chosen)
-    return await asyncio.gather(*(repaired_after(name, number * spacing) for number, name in enumerate(chosen)))
+    repairs = (repaired_after(name, number * _SECONDS_BETWEEN_DRIFTS) for number, name in enumerate(chosen))
+    return await asyncio.gather(*repairs)
