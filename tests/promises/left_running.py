@@ -18,7 +18,8 @@ from tests.rig.outscale import own_account
 from tests.rig.pools import BARE, OTHER_SIZE, Pools, pool
 from tests.rig.stack import PATIENCE, until
 from tests.rig.tenant import own_tenant
-from tests.rig.watching import watched
+from tests.rig.watching import watch_status, watched
+from trueup.model.watch import WAKE_SIGNAL
 from trueup.starter import Client, Refused, RequestFailed
 
 _SCENARIOS = []
@@ -65,11 +66,13 @@ async def next_run(workflow):
 
 
 async def await_checks(workflow, count):
-    """Wait until the workflow has started this many more checks, in whichever runs."""
+    """Wait until the workflow has started this many more checks, in whichever runs. A watched one is woken for them."""
     run_id, before = await checks_in_run(workflow)
     made = {run_id: 0}
 
     async def poll():
+        if (status := await watch_status(workflow)) and status.accepted:
+            await workflow.signal(WAKE_SIGNAL)
         current, checks = await checks_in_run(workflow)
         made[current] = checks - (before if current == run_id else 0)
         return sum(made.values()) >= count

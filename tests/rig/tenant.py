@@ -9,6 +9,7 @@ from temporalio.service import RPCError
 
 from tests.rig.stack import until
 from trueup.model.errors import UnknownCluster
+from trueup.model.watch import WAKE_SIGNAL
 from trueup.sim.azure.roles import BUILT_IN, guid_named
 
 WRITES = ("PUT", "PATCH", "DELETE")
@@ -67,7 +68,7 @@ class Tenant:
         return self.stack.temporal.get_workflow_handle(f"cluster/{self.name}")
 
     async def idle_runs(self, passes):
-        """Follow the cluster's workflow from run to run until it has made this many checks."""
+        """Follow the cluster's workflow from run to run until it has made this many checks, and end any long sleep."""
         run_id, runs = (await self.workflow.describe()).run_id, []
         while (left := passes - sum(run.passes for run in runs)) > 0:
             assert run_id, "the run ended without a successor"
@@ -77,6 +78,8 @@ class Tenant:
                 run_id = event.workflow_execution_continued_as_new_event_attributes.new_execution_run_id
                 if made == left:
                     break
+                if event.timer_started_event_attributes.start_to_fire_timeout.seconds:
+                    await self.workflow.signal(WAKE_SIGNAL)
             info = (await handle.describe()).raw_info
             runs.append(Run(made, info.history_length, info.history_size_bytes))
         return runs
