@@ -136,3 +136,34 @@ async def test_whoever_follows_a_request_is_told_that_the_worker_has_gone(stack,
         await until(logged)
         async with worker.running(own.settings):
             assert (await following).status.name == tenant.name
+
+
+@workflow.defn(name="RolloutClusters")
+class FailsItsFirstQuery:
+    """Answers as a rollout does whose worker has stalled once."""
+
+    def __init__(self) -> None:
+        self.queries = 0
+
+    @workflow.run
+    async def run(self) -> None:
+        await workflow.sleep(3600)
+
+    @workflow.query
+    def status(self) -> dict:
+        self.queries += 1
+        if self.queries == 1:
+            raise RuntimeError("Potential deadlock detected")
+        return {"name": "slow", "phase": "Running", "started": workflow.now().isoformat()}
+
+
+async def test_a_rollout_whose_query_fails_once_is_not_called_stuck(stack):
+    own = await with_own_queue(stack)
+    queue = task_queue(own.settings)
+    options = {"task_queue": queue, "build_id": "other", "workflow_runner": UnsandboxedWorkflowRunner()}
+    async with Worker(own.temporal, workflows=[FailsItsFirstQuery], **options):
+        handle = await own.temporal.start_workflow("RolloutClusters", id=f"rollout/r{queue[:8]}", task_queue=queue)
+        try:
+            assert (await own.client.rollouts.status(f"r{queue[:8]}")).phase == "Running"
+        finally:
+            await handle.terminate()

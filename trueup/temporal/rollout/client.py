@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 from collections.abc import AsyncGenerator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from uuid import uuid4
@@ -42,6 +43,7 @@ LONGEST_NAME = 100
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
 _TERMINATED = "its workflow was stopped from outside. The applies that it had sent go on, and it starts no more"
 _UPDATE_MISSED_ITS_RUN = (RPCStatusCode.NOT_FOUND, RPCStatusCode.FAILED_PRECONDITION)
+_TRIES_BEFORE_STUCK = 3
 _SECONDS_BETWEEN_QUERIES = 1.0
 
 log = logging.getLogger("trueup.client")
@@ -115,12 +117,20 @@ class RolloutClient:
                 raise _name_is_taken(state.name) from None
 
     async def status(self, name: str) -> RolloutStatus:
+        """Ask again after a failure, because on a busy worker even a sound workflow can overrun the SDK's 2 s."""
+        for _ in range(_TRIES_BEFORE_STUCK - 1):
+            with suppress(WorkflowStuck):
+                return await self._query_status(name)
+            await asyncio.sleep(_SECONDS_BETWEEN_QUERIES)
+        return await self._query_status(name)
+
+    async def _query_status(self, name: str) -> RolloutStatus:
         run = await self._describe(name)
         is_closed = run.status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
         handle = self.cluster_client.temporal.get_workflow_handle(run.id, run_id=run.run_id if is_closed else None)
         try:
             answer = await handle.query("status", rpc_timeout=timedelta(seconds=self.cluster_client.patience))
-        except WorkflowQueryFailedError as error:  # Even a sound workflow's replay can fail on a busy worker.
+        except WorkflowQueryFailedError as error:
             raise WorkflowStuck(run.id, error.message) from None
         except RPCError as error:
             if error.status in (RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED):
