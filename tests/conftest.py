@@ -1,3 +1,4 @@
+import gc
 import inspect
 import os
 from collections import Counter
@@ -69,6 +70,12 @@ def pytest_collection_modifyitems(items):
         needs_server = inspect.iscoroutinefunction(item.function) or "stack" in item.fixturenames
         if not needs_server and not any(map(item.get_closest_marker, NOT_QUICK)):
             item.add_marker("quick")
+
+
+def pytest_collection_finish():
+    # A full garbage collection stops the tests' workers too, and Temporal fails a workflow task that takes over 2 s.
+    # What has been imported and collected stays to the end, so no collection needs to visit it.
+    gc.freeze()
 
 
 def pytest_terminal_summary(terminalreporter):
