@@ -1,8 +1,8 @@
 """The times at which a watched workflow's resources are read directly, because a stale listing could hide a change.
 
 Each such time is a round. The workflow takes some of its rounds, with a whole check, and the watcher takes the others,
-which costs Temporal nothing. Both work the times out from the workflow's id. They so agree without a message, a watcher
-that starts again keeps to them, and a fleet's rounds are spread evenly.
+which costs Temporal nothing. Both compute the times from a hash of the workflow's id, so they agree without exchanging
+a message. A watcher that restarts keeps to the same times, and a fleet's rounds are spread evenly.
 """
 
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ from trueup.model.base import digest_of
 from trueup.model.watch import Watch
 
 _INTERVALS_BETWEEN_ROUNDS = 10.5
+"""This keeps a stale listing from hiding drift for over eleven intervals. Rounds are most of the reads at rest."""
 LONGEST_BETWEEN_CHECKS = 3600.0
 """Time alone can make work, as when a machine expires, so a long interval is not multiplied beyond these seconds."""
 

@@ -9,7 +9,7 @@ from trueup.model.resource import Observed
 from trueup.model.watch import Watch
 
 _ROUNDS_PER_CHECK = 5
-"""What only a cluster's own check finds, such as a new node image, can wait for this many rounds."""
+"""A cluster checks once in this many rounds (see `model/rounds.py`). Only that check finds a new node image."""
 
 
 def watch_after(planning: Planning, plan: Plan, fingerprints: Mapping[str, str]) -> Watch | None:

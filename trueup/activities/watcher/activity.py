@@ -20,9 +20,9 @@ from trueup.temporal.watcher import watchable_runs
 _LIFETIME = 3600.0
 """After this many seconds the activity starts again, at a slower pace if the shortest interval has grown."""
 _FULL_LISTING_EVERY = 600.0
-"""The seconds between listings of all workflows, in case those of the newest runs have missed one."""
+"""The seconds between listings of all workflows, in case the queries for recent runs have missed one."""
 _LOST_RUNS_MATTER_FOR = timedelta(seconds=LONGEST_BETWEEN_CHECKS)
-"""If a cluster or a pool was terminated longer ago than this, its relatives have checked since, and noticed."""
+"""How far back to look for terminated runs. By then, a pool's cluster or a cluster's pools have noticed themselves."""
 _LISTING_LAG = timedelta(seconds=30)
 """Temporal's listing can show a run late, so each query goes back this far before the newest run that was seen."""
 _LONGEST_LISTING_LAG = timedelta(minutes=2)
