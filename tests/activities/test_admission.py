@@ -124,12 +124,12 @@ async def test_a_rollback_that_only_waits_for_its_turn_is_not_reported_as_held_u
 
 
 @asynccontextmanager
-async def deferring_steps(tenant, monkeypatch, seconds):
+async def deferring_steps(tenant, monkeypatch, seconds, **spec):
     """Start a create, and tell each of its steps to come back in so many seconds until the block ends."""
     with monkeypatch.context() as patch:
         patch.setattr(fair_share, "_SHORTEST_DEFERRAL", seconds)
         patch.setattr(rate_limiter, "_MAX_STEP_WAIT", -math.inf)
-        await tenant.client.apply(tenant.manifest(**BARE), wait=False)
+        await tenant.client.apply(tenant.manifest(**BARE, **spec), wait=False)
         await tenant.condition("RateLimit")
         run_id = (await tenant.workflow.describe()).run_id
         yield tenant.stack.temporal.get_workflow_handle(tenant.workflow.id, run_id=run_id)
@@ -207,6 +207,16 @@ async def test_a_create_that_only_waits_for_its_turn_finishes_before_it_expires(
 
         await applying
         await tenant.client.wait(tenant.name, "Deleted")
+
+
+async def test_an_expiry_does_not_cut_short_the_wait_of_deferred_steps(small, monkeypatch):
+    async with own_tenant(small) as tenant, deferring_steps(tenant, monkeypatch, 3600, expireAfter="1m") as create:
+
+        async def timers():
+            started = [event.timer_started_event_attributes for event in (await create.fetch_history()).events]
+            return [timer.start_to_fire_timeout.seconds for timer in started if timer.timer_id]
+
+        assert max(await until(timers)) > 60
 
 
 @workflow.defn(sandboxed=False)

@@ -87,7 +87,9 @@ class ReconcileContext:
 
         async def wait_for_turn(executor: PlanExecutor) -> bool:
             self.transitions.set_conditions([*plan.conditions, *executor.conditions])
-            await self.sleep(max(executor.retry_after, _FIRST_BACK_OFF), f"wait for {executor.conditions[0].reason}")
+            self.publish()
+            # An expiry does not end this wait, because a deferred apply is left to finish.
+            await self._wait(max(executor.retry_after, _FIRST_BACK_OFF), f"wait for {executor.conditions[0].reason}")
             return not self.requests.has_new_request
 
         executor = PlanExecutor(
@@ -134,6 +136,9 @@ class ReconcileContext:
         if (expiry := self.state.next_expiry_attempt) and expiry > self.turn_began:
             left = max((expiry - workflow.now()).total_seconds(), _SHORTEST_SLEEP)
             seconds = left if seconds is None else min(seconds, left)
+        await self._wait(seconds, summary, until)
+
+    async def _wait(self, seconds: float | None, summary: str, until: Callable[[], bool] = lambda: False) -> None:
         if not (self.requests.has_new_request or until()):
             with suppress(asyncio.TimeoutError):
                 await workflow.wait_condition(
