@@ -7,7 +7,6 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from temporalio import activity
-from temporalio.client import WorkflowExecutionStatus
 
 from trueup.activities.failures import as_application_errors
 from trueup.activities.heartbeat import heartbeating
@@ -20,6 +19,7 @@ from trueup.model.discovery import DiscoverInput, Discovery, UnmanagedCluster, U
 from trueup.model.errors import CloudError, Refused, Severity, Unanswered
 from trueup.model.resource import RETAINED_UID
 from trueup.temporal.cluster_client import ClusterClient, describe_workflow
+from trueup.temporal.queries import is_closed
 
 # These keep the result well inside Temporal's limit for a payload.
 _MOST_CLUSTERS, _MOST_IDS, _MOST_PROBLEMS = 1000, 3, 50
@@ -156,7 +156,7 @@ class _Search:
         except ValidationError:
             return "lost"  # Someone has edited the tag.
         run = await describe_workflow(self.cluster_client.temporal, contracts.cluster_workflow_id(name))
-        if run is None or run.status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
+        if run is None or is_closed(run):
             return "lost"
         # A uid is the id of the cluster's first run, which spares a query. Release 0.1.0 drew it at random.
         if run.raw_info.first_run_id == uid:

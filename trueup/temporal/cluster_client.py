@@ -1,17 +1,14 @@
 """Queries a cluster's workflow, and runs the workflows that only read, for clients and for activities."""
 
 import asyncio
-import random
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 from uuid import uuid4
 
-from temporalio.api.common.v1 import Payloads, WorkflowExecution
-from temporalio.api.enums.v1 import QueryRejectCondition, TaskQueueType
-from temporalio.api.query.v1 import WorkflowQuery
+from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest, QueryWorkflowRequest
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client, WorkflowExecutionDescription, WorkflowExecutionStatus, WorkflowFailureError
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
@@ -24,12 +21,8 @@ from trueup.model.listing import MEMO, Listing
 from trueup.model.request import Outcome
 from trueup.model.state import ManagedState
 from trueup.model.status import Condition, Phase
-from trueup.temporal.diagnosis import TIMED_OUT, is_transient, last_tasks, refusal_of, stuck_error, why_unanswered
-
-_QUERY_FAILED = (RPCStatusCode.INVALID_ARGUMENT, RPCStatusCode.FAILED_PRECONDITION)
-"""The first means that a worker failed the query. The second means that the workflow's task is failing or never ran."""
-_REPLAY_ATTEMPTS = 3
-"""How often a closed run is queried before it counts as unreadable. A replay can fail because its worker was busy."""
+from trueup.temporal.diagnosis import last_tasks, refusal_of, stuck_error
+from trueup.temporal.queries import ClosedRunQueryFailed, QueryResult, is_closed, query_workflow
 
 
 async def describe_workflow(temporal: Client, workflow_id: str) -> WorkflowExecutionDescription | None:
@@ -40,15 +33,6 @@ async def describe_workflow(temporal: Client, workflow_id: str) -> WorkflowExecu
         if error.status is not RPCStatusCode.NOT_FOUND:
             raise
         return None
-
-
-@dataclass
-class QueryResult:
-    """The answer to a query of a cluster's workflow."""
-
-    value: Any
-    closed: WorkflowExecutionStatus | None
-    """How the workflow ended, or None while it runs."""
 
 
 @dataclass
@@ -114,13 +98,13 @@ class ClusterClient:
             if not (last := await describe_workflow(self.temporal, cluster_workflow_id(name))):
                 return None
             # The query names this run, or a workflow that has started meanwhile would be taken for a closed one.
-            if last.status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
+            if is_closed(last):
                 return await self._query(name, query, args, closed=last)
         return answer
 
     async def query_chain(self, name: str, run: WorkflowExecutionDescription, query: str) -> QueryResult | None:
         """Query this run or one that continues it. Return None if a later cluster of the name may have answered."""
-        if run.status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
+        if is_closed(run):
             return await self._query(name, query, (), closed=run)
         answer, newest = await self._query(name, query, ()), await describe_workflow(self.temporal, run.id)
         return answer if newest and newest.raw_info.first_run_id == run.raw_info.first_run_id else None
@@ -128,52 +112,19 @@ class ClusterClient:
     async def _query(
         self, name: str, query: str, args: tuple[Any, ...], closed: WorkflowExecutionDescription | None = None
     ) -> QueryResult | None:
-        """Query the `closed` run, or else the running one, and retry for as long as `patience` allows.
+        """Query the `closed` run, or else the running one.
 
-        Return None if no run is open, or if the closed run ended before it had done anything. The call bypasses the
-        SDK's own retries, which wait for seconds after each "query buffer is full" and overrun any timeout.
+        Return None if no run is open, or if the closed run ended before it had done anything.
         """
-        converter, loop, conditions = self.temporal.data_converter, asyncio.get_running_loop(), QueryRejectCondition
-        request = QueryWorkflowRequest(
-            namespace=self.temporal.namespace,
-            execution=WorkflowExecution(workflow_id=cluster_workflow_id(name), run_id=closed.run_id if closed else ""),
-            query=WorkflowQuery(query_type=query, query_args=Payloads(payloads=await converter.encode(args))),
-            query_reject_condition=(
-                conditions.QUERY_REJECT_CONDITION_NONE if closed else conditions.QUERY_REJECT_CONDITION_NOT_OPEN
-            ),
-        )
-        deadline, delay = loop.time() + self.patience, 0.05
-        errors: list[RPCError] = []
-        while (remaining := deadline - loop.time()) > 0:
-            try:
-                response = await self.temporal.workflow_service.query_workflow(
-                    request, timeout=timedelta(seconds=remaining)
-                )
-            except RPCError as error:
-                if error.status is RPCStatusCode.NOT_FOUND:
-                    return None
-                if not is_transient(error) and error.status not in _QUERY_FAILED:
-                    raise
-                if error.status not in TIMED_OUT:
-                    errors.append(error)
-            else:
-                if not response.HasField("query_rejected"):
-                    [value] = await converter.decode(response.query_result.payloads)
-                    return QueryResult(value, closed.status if closed else None)
-                if WorkflowExecutionStatus(response.query_rejected.status) != WorkflowExecutionStatus.CONTINUED_AS_NEW:
-                    return None  # Otherwise the run ended as the query came, and the next one can answer.
-            if closed and sum(error.status in _QUERY_FAILED for error in errors) >= _REPLAY_ATTEMPTS:
-                break
-            await asyncio.sleep(delay * random.uniform(0.5, 1))  # Jitter keeps callers from colliding again.
-            delay = min(delay * 1.5, 1.0)
-        last_error = errors[-1] if errors else None
-        if not (closed and last_error and last_error.status in _QUERY_FAILED):
-            raise await why_unanswered(self.temporal, name, last_error)
-        has_run, task_failure = await last_tasks(self.temporal, closed)
-        if not has_run:
-            return None
-        status = closed.status.name.lower().replace("_", " ") if closed.status else "closed"
-        raise UnreadableRun(name, status, task_failure or last_error.message)
+        workflow_id = cluster_workflow_id(name)
+        try:
+            return await query_workflow(self.temporal, workflow_id, query, args, patience=self.patience, closed=closed)
+        except ClosedRunQueryFailed as failed:
+            has_run, task_failure = await last_tasks(self.temporal, failed.run)
+            if not has_run:
+                return None
+            status = failed.run.status.name.lower().replace("_", " ") if failed.run.status else "closed"
+            raise UnreadableRun(name, status, task_failure or failed.error.message) from None
 
     async def managed(self, name: str) -> ManagedState | None:
         """Return the state that the cluster's running workflow carries, or None if no such workflow is running."""

@@ -10,7 +10,6 @@ from temporalio.client import Client, WorkflowExecutionDescription
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
-from trueup.model.contracts import cluster_workflow_id
 from trueup.model.errors import NoWorker, Overloaded, Refused, Unanswered, WorkflowStuck, refusal
 from trueup.model.failure import Failure
 
@@ -42,9 +41,9 @@ def outdated_worker(message: str) -> Refused | None:
     )
 
 
-async def why_unanswered(temporal: Client, name: str, last_error: RPCError | None) -> Unanswered | RPCError:
+async def why_unanswered(temporal: Client, workflow_id: str, last_error: RPCError | None) -> Unanswered | RPCError:
     """Return the error that explains a query without an answer. `last_error` is its last that was no timeout."""
-    handle = temporal.get_workflow_handle(cluster_workflow_id(name))
+    handle = temporal.get_workflow_handle(workflow_id)
     run = await handle.describe(rpc_timeout=_DIAGNOSIS_TIMEOUT)
     if stuck := await stuck_error(temporal, run):
         return stuck
@@ -56,7 +55,7 @@ async def why_unanswered(temporal: Client, name: str, last_error: RPCError | Non
             return Overloaded(run.id)
         if last_error.status in _OUTAGE:
             return last_error
-    return NoWorker(run.task_queue)  # The cluster's task queue may not be this client's.
+    return NoWorker(run.task_queue)  # The workflow's task queue may not be this client's.
 
 
 async def stuck_error(temporal: Client, run: WorkflowExecutionDescription) -> WorkflowStuck | None:

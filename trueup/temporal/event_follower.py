@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 
-from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus, WorkflowHistoryEventFilterType
+from temporalio.client import WorkflowExecutionDescription, WorkflowHistoryEventFilterType
 from temporalio.service import RPCError
 
 from trueup.model.contracts import cluster_workflow_id
@@ -20,8 +20,8 @@ from trueup.model.events import ClusterEvent, by_time
 from trueup.temporal.cluster_client import ClusterClient, describe_workflow
 from trueup.temporal.diagnosis import is_transient
 from trueup.temporal.fan_out import CONCURRENCY
+from trueup.temporal.queries import is_closed
 
-_GOES_ON = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
 _SECONDS_BETWEEN_POLLS, _CLUSTERS_A_SECOND = 0.5, 20
 
 log = logging.getLogger("trueup.client")
@@ -38,7 +38,7 @@ class _Position:
 
     @property
     def has_ended(self) -> bool:
-        return self.run is not None and self.run.status not in _GOES_ON
+        return self.run is not None and is_closed(self.run)
 
     def advance(self, run: WorkflowExecutionDescription, kept: list[ClusterEvent]) -> list[ClusterEvent]:
         """Return the events that are new. The time counts too, since a reset uses sequence numbers again."""
@@ -106,7 +106,7 @@ class EventFollower:
                 if seen and (seen.run_id, seen.history_length) == (run.run_id, run.history_length):
                     return []
                 answer = await self._clusters.query_chain(position.name, run, "events")
-                if answer or run.status not in _GOES_ON:
+                if answer or is_closed(run):
                     kept = answer.value if answer else []
                     return position.advance(run, [ClusterEvent(cluster=position.name, **event) for event in kept])
         return []

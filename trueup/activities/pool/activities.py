@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from itertools import islice
 
 from temporalio import activity
-from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
 from trueup.activities.failures import application_error, as_application_errors, explain
@@ -31,10 +30,10 @@ from trueup.plan.draft import PlanDraft
 from trueup.plan.pool.planner import plan_pool, start_pass
 from trueup.plan.stale_state import everything_vanished
 from trueup.temporal.cluster_client import ClusterClient
+from trueup.temporal.queries import is_closed
 
 _OLDEST_TO_READ = 3
 """A change that leaves no trace on a pool's machines puts its revision on the oldest network resource that stays."""
-_RUNNING = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
 
 
 @dataclass
@@ -146,5 +145,5 @@ async def _cluster_workflow_type(command: PoolCommand) -> str | None:
         if error.status != RPCStatusCode.NOT_FOUND:
             raise
         return None
-    is_running = cluster.status in _RUNNING and cluster.raw_info.first_run_id in ("", command.cluster_first_run_id)
+    is_running = not is_closed(cluster) and cluster.raw_info.first_run_id in ("", command.cluster_first_run_id)
     return cluster.workflow_type if is_running else None

@@ -4,22 +4,20 @@ import asyncio
 import logging
 import re
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
 from uuid import uuid4
 
 from temporalio.client import (
     WorkflowExecution,
+    WorkflowExecutionDescription,
     WorkflowExecutionStatus,
-    WorkflowQueryFailedError,
     WorkflowUpdateFailedError,
 )
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from trueup.model.base import Model, digest_of
-from trueup.model.errors import NoWorker, Refused, WorkflowStuck
+from trueup.model.errors import NoWorker, Overloaded, Refused, WorkflowStuck
 from trueup.model.rollout import (
     ROLLOUT_CLUSTERS,
     ROLLOUT_MEMO,
@@ -34,6 +32,7 @@ from trueup.model.rollout import (
 from trueup.temporal.cluster_client import ClusterClient, describe_workflow
 from trueup.temporal.diagnosis import is_transient
 from trueup.temporal.fan_out import for_each
+from trueup.temporal.queries import ClosedRunQueryFailed, QueryResult, is_closed, query_workflow
 from trueup.temporal.request_sender import RESEND_TYPES
 from trueup.temporal.rollout.revert import RevertReview
 from trueup.temporal.rollout.review import Candidate, Review, RolloutPlan, basis_digest, request_digest
@@ -43,7 +42,6 @@ LONGEST_NAME = 100
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
 _TERMINATED = "its workflow was stopped from outside. The applies that it had sent go on, and it starts no more"
 _UPDATE_MISSED_ITS_RUN = (RPCStatusCode.NOT_FOUND, RPCStatusCode.FAILED_PRECONDITION)
-_TRIES_BEFORE_STUCK = 3
 _SECONDS_BETWEEN_QUERIES = 1.0
 
 log = logging.getLogger("trueup.client")
@@ -117,33 +115,23 @@ class RolloutClient:
                 raise _name_is_taken(state.name) from None
 
     async def status(self, name: str) -> RolloutStatus:
-        """Ask again after a failure, because on a busy worker even a sound workflow can overrun the SDK's 2 s."""
-        for _ in range(_TRIES_BEFORE_STUCK - 1):
-            with suppress(WorkflowStuck):
-                return await self._query_status(name)
-            await asyncio.sleep(_SECONDS_BETWEEN_QUERIES)
-        return await self._query_status(name)
-
-    async def _query_status(self, name: str) -> RolloutStatus:
-        run = await self._describe(name)
-        is_closed = run.status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
-        handle = self.cluster_client.temporal.get_workflow_handle(run.id, run_id=run.run_id if is_closed else None)
-        try:
-            answer = await handle.query("status", rpc_timeout=timedelta(seconds=self.cluster_client.patience))
-        except WorkflowQueryFailedError as error:
-            raise WorkflowStuck(run.id, error.message) from None
-        except RPCError as error:
-            if error.status in (RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED):
-                raise NoWorker(run.task_queue) from None
-            if error.status is not RPCStatusCode.FAILED_PRECONDITION:
-                raise
-            if not is_closed:
-                raise WorkflowStuck(run.id, error.message) from None
-            answer = (await _listing(run)).to_json() | {"message": _TERMINATED}  # It ended before its first task.
-        status = RolloutStatus.model_validate(answer)
-        if is_closed and not status.phase.final:
+        answer = None
+        while answer is None:  # The rollout has ended between its description and the query.
+            answer = await self._query_status(await self._describe(name))
+        status = RolloutStatus.model_validate(answer.value)
+        if answer.closed and not status.phase.final:
             status.phase, status.message, status.gate = RolloutPhase.ABORTED, _TERMINATED, None
         return status
+
+    async def _query_status(self, run: WorkflowExecutionDescription) -> QueryResult | None:
+        client, closed = self.cluster_client, run if is_closed(run) else None
+        try:
+            return await query_workflow(client.temporal, run.id, "status", patience=client.patience, closed=closed)
+        except ClosedRunQueryFailed as failed:
+            if failed.error.status is not RPCStatusCode.FAILED_PRECONDITION:
+                raise WorkflowStuck(run.id, failed.error.message) from None
+            # It ended before its first task.
+            return QueryResult((await _listing(run)).to_json() | {"message": _TERMINATED}, run.status)
 
     async def follow(self, name: str) -> AsyncGenerator[RolloutStatus, None]:
         """Yield the status whenever the rollout's history has grown, until it ends. This outlasts any outage.
@@ -154,14 +142,14 @@ class RolloutClient:
         while True:
             try:
                 run = await self._describe(name)
-                is_closed = run.status is not WorkflowExecutionStatus.RUNNING
-                if (run.run_id, run.history_length) != seen and (is_closed or loop.time() >= due):
+                has_ended = run.status is not WorkflowExecutionStatus.RUNNING
+                if (run.run_id, run.history_length) != seen and (has_ended or loop.time() >= due):
                     status = await self.status(name)
                     seen, logged, due = (run.run_id, run.history_length), "", loop.time() + _SECONDS_BETWEEN_QUERIES
                     yield status
                     if status.phase.final:
                         return
-            except (NoWorker, WorkflowStuck, RPCError) as error:
+            except (NoWorker, Overloaded, WorkflowStuck, RPCError) as error:
                 if isinstance(error, RPCError) and not is_transient(error):
                     raise
                 if (cause := "Temporal does not answer" if isinstance(error, RPCError) else str(error)) != logged:
@@ -197,7 +185,7 @@ class RolloutClient:
         listings = [await _listing(run) for run in newest if run]
         return sorted(listings, key=lambda listing: str(listing.started))
 
-    async def _describe(self, name: str) -> WorkflowExecution:
+    async def _describe(self, name: str) -> WorkflowExecutionDescription:
         require_name(name)
         if run := await describe_workflow(self.cluster_client.temporal, rollout_workflow_id(name)):
             return run
@@ -208,8 +196,7 @@ async def _listing(run: WorkflowExecution) -> RolloutListing:
     unpublished = RolloutListing(name=run.id.removeprefix(ROLLOUT_PREFIX))
     listing: RolloutListing = await run.memo_value(ROLLOUT_MEMO, unpublished, type_hint=RolloutListing)
     listing.started = listing.started or run.start_time
-    is_closed = run.status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
-    if is_closed and not listing.phase.final:
+    if is_closed(run) and not listing.phase.final:
         listing.phase = RolloutPhase.ABORTED
     return listing
 
