@@ -3,21 +3,25 @@
 import asyncio
 import os
 import signal
+import sqlite3
 from collections import Counter
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
 import pytest
 from temporalio.client import WorkflowExecutionStatus
+from temporalio.service import RPCError
 
 from tests.rig.operations import with_own_queue
 from tests.rig.pools import BARE, Pools, undrained
 from tests.rig.resets import reset_point
-from tests.rig.stack import until, worker_process
+from tests.rig.stack import PATIENCE, until, worker_process
 from tests.rig.tenant import own_tenant
 from tests.rig.watching import events_since, repaired_on_wake_up, story, watch_status, watched
 from trueup import worker
+from trueup.activities.watcher.checkpoint import Checkpoint
+from trueup.local.temporal import embedded
 from trueup.model.contracts import DELETE_CLUSTER, RECONCILE_CLUSTER, TASK_QUEUE
 from trueup.model.rounds import next_check, next_round_of_watcher
 from trueup.model.watch import WAKE_SIGNAL, WATCH_MEMO, WatchStatus, watcher_id
@@ -161,6 +165,73 @@ async def test_another_worker_takes_over_within_an_interval_when_the_watchers_wo
 
         await until(has_moved)
         assert await cluster.is_repaired_on_wake_up()
+
+
+@contextmanager
+def listing_is_down(database):
+    """Take away the table from which Temporal lists workflows. All of its other calls go on working."""
+    with closing(sqlite3.connect(database, timeout=PATIENCE)) as connection:
+        connection.execute("ALTER TABLE executions_visibility RENAME TO unreachable")
+        yield
+        connection.execute("ALTER TABLE unreachable RENAME TO executions_visibility")
+
+
+@pytest.mark.long
+async def test_workers_that_take_over_while_temporal_cannot_list_go_on_watching(stack, tmp_path):
+    async with embedded(tmp_path / "temporal.db") as temporal:
+        own = await with_own_queue(stack, TEMPORAL_ADDRESS=temporal.address)
+        watcher = own.temporal.get_workflow_handle(watcher_id(own.settings["TRUEUP_TASK_QUEUE"]))
+
+        async def has_left_a_checkpoint():
+            pending = (await watcher.describe()).raw_description.pending_activities
+            details = pending and await own.temporal.data_converter.decode(pending[0].heartbeat_details.payloads)
+            return details and Checkpoint(*details).workflow_ids()
+
+        async with own_tenant(own) as tenant:
+            async with worker_process(own.environment()):
+                cluster = await Cluster(tenant).create()
+                await until(has_left_a_checkpoint)
+            with listing_is_down(tmp_path / "temporal.db"):
+                with pytest.raises(RPCError):
+                    await own.temporal.count_workflows(rpc_timeout=timedelta(seconds=1))
+                for _ in range(2):  # The second has only what the first has passed on.
+                    async with worker.running(own.settings):
+                        await cluster.is_read("networkSecurityGroups", 2)  # Only the watcher lists them.
+                        assert await cluster.is_repaired_on_wake_up()
+
+
+@pytest.mark.long
+async def test_the_watcher_starts_again_when_its_time_is_up_but_not_while_temporal_cannot_list(
+    stack, tmp_path, monkeypatch, caplog
+):
+    async with embedded(tmp_path / "temporal.db") as temporal:
+        own = await with_own_queue(stack, TEMPORAL_ADDRESS=temporal.address)
+        watcher = own.temporal.get_workflow_handle(watcher_id(own.settings["TRUEUP_TASK_QUEUE"]))
+
+        async def run_id():
+            return (await watcher.describe()).run_id
+
+        async def fails_to_list():
+            async def has_logged_it():
+                return "cannot list the workflows" in caplog.text
+
+            caplog.clear()
+            await until(has_logged_it)
+
+        async with own_tenant(own) as tenant, worker.running(own.settings):
+            await Cluster(tenant).create()
+            with listing_is_down(tmp_path / "temporal.db"):
+                await fails_to_list()
+                first = await run_id()
+                monkeypatch.setattr("trueup.activities.watcher.activity._LIFETIME", 0)
+                await fails_to_list()
+                await Cluster(tenant).is_read(f"{tenant.name}-vnet", 2)
+                assert await run_id() == first
+
+            async def has_started_again():
+                return await run_id() != first
+
+            await until(has_started_again)
 
 
 @pytest.mark.long

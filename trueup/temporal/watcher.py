@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from datetime import datetime
 
@@ -13,6 +13,8 @@ from temporalio.service import RPCError
 from trueup.model import contracts
 from trueup.model.machine import MACHINE_POOL
 from trueup.model.watch import WATCH_FOR_DRIFT, watcher_id
+from trueup.temporal.cluster_client import describe_workflow
+from trueup.temporal.fan_out import for_each
 
 _WATCHED_TYPES = (contracts.RECONCILE_CLUSTER, MACHINE_POOL, contracts.DELETE_CLUSTER)
 """A run of `DeleteCluster` shows that its cluster is no longer to be watched."""
@@ -63,3 +65,9 @@ async def watchable_runs(
     # The task queue is filtered here, because Temporal's query language does not handle every escaped string.
     runs = [run async for run in temporal.list_workflows(query) if run.task_queue == task_queue]
     return sorted(runs, key=lambda run: run.start_time)
+
+
+async def newest_runs(temporal: Client, task_queue: str, workflow_ids: Iterable[str]) -> list[WorkflowExecution]:
+    """Return the newest run of each of these workflows that is still on the task queue. It needs no listing."""
+    runs = await for_each(workflow_ids, lambda workflow_id: describe_workflow(temporal, workflow_id))
+    return [run for run in runs if run and run.task_queue == task_queue and run.workflow_type in _WATCHED_TYPES]

@@ -1,24 +1,30 @@
-"""The watcher's one activity. What it knows is only in its memory, and each attempt learns it from Temporal."""
+"""The watcher's one activity. Each attempt learns from Temporal which workflows to watch for."""
 
 import asyncio
 import logging
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from temporalio import activity
+from temporalio.client import WorkflowExecution
 from temporalio.service import RPCError
 
-from trueup.activities.watcher.watched_workflows import WatchedWorkflows
+from trueup.activities.watcher.checkpoint import Checkpoint
+from trueup.activities.watcher.watch_list import WatchList
 from trueup.clouds.connections import Connections
 from trueup.clouds.protocol import IDLE
 from trueup.model.rounds import LONGEST_BETWEEN_CHECKS
 from trueup.model.watch import WATCH_CLOUDS
 from trueup.telemetry import metrics
-from trueup.temporal.watcher import watchable_runs
+from trueup.temporal.watcher import newest_runs, watchable_runs
 
 _LIFETIME = 3600.0
-"""After this many seconds the activity starts again, at a slower pace if the shortest interval has grown."""
+"""After this many seconds the activity starts again, well before its time-out.
+
+It then drops what it knew of workflows that have ended, and slows its pace if the shortest interval has grown.
+"""
 _FULL_LISTING_EVERY = 600.0
 """The seconds between listings of all workflows, in case the queries for recent runs have missed one."""
 _LOST_RUNS_MATTER_FOR = timedelta(seconds=LONGEST_BETWEEN_CHECKS)
@@ -50,8 +56,8 @@ class WatcherActivities:
         IDLE.set(True)
         try:
             async with asyncio.TaskGroup() as tasks:
-                last_listed = _last_listed_before_this_attempt()
-                watched = WatchedWorkflows(activity.client(), self.connections, tasks, pace, last_listed)
+                earlier = Checkpoint.of_earlier_attempt()
+                watched = WatchList(activity.client(), self.connections, tasks, pace, earlier)
                 tasks.create_task(_send_heartbeats(watched))
                 await _follow_workflows(watched, pace)
                 next_pace = watched.shortest_interval
@@ -63,13 +69,7 @@ class WatcherActivities:
         return next_pace
 
 
-def _last_listed_before_this_attempt() -> datetime:
-    """Return when an earlier attempt last listed the workflows. Their rounds since then may not have been taken."""
-    info = activity.info()
-    return datetime.fromisoformat(info.heartbeat_details[0]) if info.heartbeat_details else info.scheduled_time
-
-
-async def _follow_workflows(watched: WatchedWorkflows, pace: float) -> None:
+async def _follow_workflows(watched: WatchList, pace: float) -> None:
     """Keep the watched workflows up to date, until the activity's time is up or a workflow needs a quicker pace."""
     info, began = activity.info(), time.monotonic()
     newest: datetime = info.started_time  # This is by Temporal's clock, as the runs' times are.
@@ -84,21 +84,39 @@ async def _follow_workflows(watched: WatchedWorkflows, pace: float) -> None:
             )
         except RPCError as error:
             log.warning("cannot list the workflows to watch for, and trying again: %s", error.message)
+            if not watched.has_taken_runs:
+                await _take_from_checkpoint(watched)
         else:
-            await watched.take(runs)
+            await _take(watched, runs)
             newest = max([newest, *(run.close_time or run.start_time for run in runs)])
-            metrics.WATCHED.set(len(watched))
             if is_full:
                 next_full_listing = age + _FULL_LISTING_EVERY
-            if age > _LIFETIME:  # It ends only while the listing works, or the next attempt would know of no workflow.
+            # The next activity has no checkpoint, so this one ends only while the listing works.
+            if age > _LIFETIME or watched.shortest_interval < pace:
                 return
-        if (shortest := watched.shortest_interval) < pace:
-            return
-        await asyncio.sleep(min(max(shortest / 2, _SHORTEST_POLL), _LONGEST_POLL))
+        await asyncio.sleep(min(max(watched.shortest_interval / 2, _SHORTEST_POLL), _LONGEST_POLL))
 
 
-async def _send_heartbeats(watched: WatchedWorkflows) -> None:
+async def _take_from_checkpoint(watched: WatchList) -> None:
+    """Describe each workflow that an earlier attempt watched for, which works while Temporal's listing is down."""
+    try:
+        runs = await newest_runs(activity.client(), activity.info().task_queue, watched.checkpoint().workflow_ids())
+    except RPCError as error:
+        log.warning("cannot describe the workflows to watch for, and trying again: %s", error.message)
+    else:
+        await _take(watched, runs)
+
+
+async def _take(watched: WatchList, runs: Sequence[WorkflowExecution]) -> None:
+    had_none = not len(watched)
+    await watched.take(runs)
+    metrics.WATCHED.set(len(watched))
+    if had_none and len(watched):  # The first regular heartbeat can be minutes away.
+        activity.heartbeat(*watched.checkpoint())
+
+
+async def _send_heartbeats(watched: WatchList) -> None:
     timeout = (activity.info().heartbeat_timeout or timedelta()).total_seconds()
     while True:
         await asyncio.sleep(max(timeout - _HEARTBEAT_MARGIN, timeout / 2))
-        activity.heartbeat(watched.last_listed.isoformat())
+        activity.heartbeat(*watched.checkpoint())

@@ -2,56 +2,50 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus
 
 from trueup.activities.watcher.account import AccountWatcher, Read
+from trueup.activities.watcher.checkpoint import Checkpoint
 from trueup.activities.watcher.signaller import Signaller
+from trueup.activities.watcher.watched_workflow import WatchedWorkflow
 from trueup.clouds.connections import Connections
 from trueup.clouds.registry import providers
 from trueup.model.contracts import DELETE_CLUSTER
-from trueup.model.rounds import next_round_of_watcher
 from trueup.model.watch import LONGEST_PACE, WATCH_MEMO, Watch, WatchStatus
 
 _SIGNALS_AT_ONCE = 16
-_READ_TOGETHER = 0.1
-"""A read is sent early by up to this part of an interval, so that a workflow's reads are due at the same time."""
 
 log = logging.getLogger("trueup.watcher")
 
 
-@dataclass
-class _Watched:
-    """One workflow, as its newest known run asked to be watched."""
-
-    run_started: datetime
-    signaller: Signaller
-    reads: list[Read]
-    rounds_taken_until: datetime
-    tasks: list[asyncio.Task[None]] = field(default_factory=list)
-
-
-class WatchedWorkflows:
-    """Keeps each workflow's reads with the watchers of their accounts, and sees that each is answered in time."""
+class WatchList:
+    """Keeps each workflow's reads with the watchers of their accounts, as the workflows' runs begin and end."""
 
     def __init__(
-        self, temporal: Client, connections: Connections, tasks: asyncio.TaskGroup, pace: float, last_listed: datetime
+        self, temporal: Client, connections: Connections, tasks: asyncio.TaskGroup, pace: float, earlier: Checkpoint
     ) -> None:
-        self.last_listed = last_listed
-        """When this attempt or an earlier one last learnt of the workflows, and so was taking all of their rounds."""
+        self._earlier = earlier
+        self._listed_at: datetime | None = None
         self._temporal, self._connections, self._tasks, self._pace = temporal, connections, tasks, pace
         self._providers = {provider.name: provider for provider in providers()}
-        self._watched: dict[str, _Watched] = {}
+        self._watched: dict[str, WatchedWorkflow] = {}
         self._lost_runs: set[str] = set()
         self._accounts: dict[tuple[str, str], AccountWatcher] = {}
         self._signal_slots = asyncio.Semaphore(_SIGNALS_AT_ONCE)
 
     def __len__(self) -> int:
         return len(self._watched)
+
+    @property
+    def has_taken_runs(self) -> bool:
+        return self._listed_at is not None
+
+    def checkpoint(self) -> Checkpoint:
+        """Return what the next attempt should know. Until this one has learnt of the workflows, that is not new."""
+        return Checkpoint.of(self._listed_at, self._watched) if self._listed_at else self._earlier
 
     @property
     def shortest_interval(self) -> float:
@@ -76,7 +70,7 @@ class WatchedWorkflows:
                     self._end(run.id)
         for workflow_id in lost:  # This comes last, because a relative may be among the runs that have just begun.
             self._wake_relatives(workflow_id)
-        self.last_listed = datetime.now(UTC)
+        self._listed_at = datetime.now(UTC)
 
     def _wake_relatives(self, workflow_id: str) -> None:
         """A cluster's check starts a pool that was terminated again, and a pool's ends it if its cluster was."""
@@ -96,13 +90,10 @@ class WatchedWorkflows:
             reads = []
         self._end(run.id, keep=reads)
         # A round that was due in an earlier attempt's last interval may not have been finished.
-        taken_until = earlier.rounds_taken_until if earlier else self.last_listed - timedelta(seconds=watch.interval)
-        watched = self._watched[run.id] = _Watched(run.start_time, signaller, reads, taken_until)
-        if reads:
-            jobs = [_read_what_is_due(reads, watch.interval), _take_rounds(watched, watch)]
-        else:
-            jobs = [_keep_waking(signaller)]
-        watched.tasks = [self._tasks.create_task(job) for job in jobs]
+        listed_at = self._listed_at or datetime.fromisoformat(self._earlier.listed_at)
+        taken_until = earlier.rounds_taken_until if earlier else listed_at - timedelta(seconds=watch.interval)
+        self._watched[run.id] = WatchedWorkflow(run.start_time, signaller, reads, taken_until)
+        self._watched[run.id].start(watch, self._tasks)
         # An interval that is shorter than the pace makes the activity start again, and that attempt accepts it.
         if reads and not status.accepted and watch.interval >= self._pace:
             signaller.accept(watch.scope)
@@ -122,10 +113,7 @@ class WatchedWorkflows:
 
     def _end(self, workflow_id: str, keep: Sequence[Read] = ()) -> None:
         if watched := self._watched.pop(workflow_id, None):
-            for task in watched.tasks:
-                task.cancel()
-            for read in set(watched.reads).difference(keep):
-                read.account.remove(watched.signaller, read)
+            watched.stop(keep)
 
 
 async def _status_of(run: WorkflowExecution) -> WatchStatus | None:
@@ -135,31 +123,3 @@ async def _status_of(run: WorkflowExecution) -> WatchStatus | None:
         return await run.memo_value(WATCH_MEMO, None, type_hint=WatchStatus)
     except ValueError:
         return None  # Someone else has started a workflow with a memo of this name.
-
-
-async def _read_what_is_due(reads: Sequence[Read], interval: float) -> None:
-    """Send each read that nothing has answered for an interval. This holds the interval whatever a listing does."""
-    while True:
-        await asyncio.sleep(min(read.answered_at for read in reads) + interval - time.monotonic())
-        recently = time.monotonic() - interval * (1 - _READ_TOGETHER)
-        due = [read for read in reads if read.answered_at <= recently]
-        await asyncio.gather(*(read.account.read_directly(read, recently) for read in due))
-
-
-async def _take_rounds(watched: _Watched, watch: Watch) -> None:
-    """Send all of a workflow's reads in each round that it does not take itself, and wake it if an answer differs."""
-    while due := next_round_of_watcher(watch, watched.signaller.handle.id, watched.rounds_taken_until):
-        await asyncio.sleep((due - datetime.now(UTC)).total_seconds())
-        began = datetime.now(UTC)
-        answers = await asyncio.gather(*(read.account.fingerprint_of(read.address) for read in watched.reads))
-        if dict(zip((read.address for read in watched.reads), answers, strict=True)) != watch.fingerprints():
-            watched.signaller.wake()
-        # A late round makes up for all that were missed. The margin is for a sleep that ends a moment early.
-        watched.rounds_taken_until = began + timedelta(seconds=watch.interval * _READ_TOGETHER)
-
-
-async def _keep_waking(signaller: Signaller) -> None:
-    """Hold the interval of a workflow whose reads this worker cannot send, and that may be relying on the watcher."""
-    while True:
-        signaller.wake()
-        await asyncio.sleep(signaller.interval)
