@@ -1,25 +1,22 @@
 """A fleet at rest on one worker, with Azure's rate limits on."""
 
 import asyncio
-import random
 import sys
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import pairwise
 from math import inf
-from statistics import median
-from typing import Any, NamedTuple
 
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.history.v1 import HistoryEvent
 
 from benchmarks.actions import count_actions
 from benchmarks.copies import copier
+from benchmarks.repairs import repair_rows, time_repairs
 from benchmarks.rows import Row
-from benchmarks.stack import Stack, cpu_seconds, for_each, is_throttled, running_stack, writes_in
+from benchmarks.stack import Stack, cpu_seconds, for_each, is_throttled, running_stack
 from trueup.model.base import Json
 from trueup.model.rounds import next_round_of_watcher
 from trueup.model.watch import WAKE_SIGNAL, WATCH_MEMO, Watch, WatchStatus
@@ -33,21 +30,6 @@ ON_TIME = INTERVAL / 10
 """A check is late if it finishes more than this many seconds after it was due."""
 READS_ALLOWED = 25
 """The reads that Azure allows a subscription in a second."""
-DRIFTS = 120
-_SECONDS_BETWEEN_DRIFTS = 1.5
-
-
-class _Drift(NamedTuple):
-    """Someone empties one member of a resource, in one half of the fleet so that no other drift wakes the cluster."""
-
-    resource: str
-    member_of: Callable[[Json], Any]
-    half: int
-
-
-_RULES_DELETED = _Drift("networkSecurityGroups/{}-controlplane-nsg", lambda nsg: nsg["properties"]["securityRules"], 0)
-_TAGS_DELETED = _Drift("publicIPAddresses/pip-{}-apiserver", lambda ip: ip["tags"], 1)
-"""The watcher lists public IPs less often than security groups."""
 
 
 @dataclass
@@ -78,26 +60,21 @@ async def fleet(clusters: int = 1000) -> list[Row]:
 
     The release is measured young, which flatters its memory. Its runs would take 50 minutes to be renewed twice.
     """
-    async with running_stack() as stack, running_stack(released=True) as released:
+    async with running_stack() as stack:
         placement = await _make_fleet(stack, clusters)
         await _wait_until_watched(stack, clusters)
         await for_each(placement, lambda name: _renew_again(stack, name), at_once=32)
-        released_placement = await _make_fleet(released, clusters)
-        await asyncio.sleep(INTERVAL)  # By then the newest cluster has had its first check too.
-        both = ((stack, placement), (released, released_placement))
-        now, then = await asyncio.gather(*(_measure_rest(*each, WINDOW) for each in both))
-        _say(f"at rest: {now}, and the last release: {then}")
-        rules, released_rules, tags, released_tags = await asyncio.gather(
-            *(_repair_times(*each, drift) for drift in (_RULES_DELETED, _TAGS_DELETED) for each in both)
-        )
+        async with running_stack(released=True) as released:
+            released_placement = await _make_fleet(released, clusters)
+            await asyncio.sleep(INTERVAL)  # By then the newest cluster has had its first check too.
+            both = ((stack, placement), (released, released_placement))
+            now, then = await asyncio.gather(*(_measure_rest(*each, WINDOW) for each in both))
+            _say(f"at rest: {now}, and the last release: {then}")
+            released_repairs = await time_repairs(released, released_placement)
+        # The release's stack takes about a core even at rest, and would slow these repairs down.
+        repairs = await time_repairs(stack, placement)
     name = f"{clusters:,} clusters"
-    return [
-        Row(f"{name}: median repair of deleted rules", median(rules), "s", 10, released=median(released_rules)),
-        Row(f"{name}: slowest repair of deleted rules", max(rules), "s", 30, released=max(released_rules)),
-        Row(f"{name}: median repair of deleted tags", median(tags), "s", 10, released=median(released_tags)),
-        Row(f"{name}: slowest repair of deleted tags", max(tags), "s", 30, released=max(released_tags)),
-        *_rows(name, now, then, cores=0.15, megabytes=400),
-    ]
+    return [*repair_rows(name, repairs, released_repairs), *_rows(name, now, then, cores=0.15, megabytes=400)]
 
 
 async def large_fleet(clusters: int = 5000) -> list[Row]:
@@ -261,31 +238,3 @@ def _check_delays(events: list[HistoryEvent]) -> list[tuple[float, float]]:
             due = None
         has_checked |= event.event_type == EventType.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED
     return [*checks, (due, time.time() - due)] if due else checks
-
-
-async def _repair_times(stack: Stack, placement: dict[str, str], drift: _Drift) -> list[float]:
-    """Make drift in some clusters, one by one. Return the seconds from each PUT until its repair has ended."""
-
-    async def repaired_after(name: str, delay: float) -> float:
-        await asyncio.sleep(delay)
-        provider = f"/subscriptions/{placement[name]}/resourceGroups/{name}/providers/Microsoft.Network"
-        url = f"{provider}/{drift.resource.format(name)}?api-version=2025-03-01"
-        body = await stack.cloud.call("GET", url)
-        drift.member_of(body).clear()
-        await stack.cloud.call("PUT", url, body)
-        broken = time.monotonic()
-        while time.monotonic() - broken < 5 * INTERVAL:
-            await asyncio.sleep(0.25)
-            # Reading the resource all the while would use up the subscription's allowance. The log is free.
-            log = await stack.cloud.call("GET", "/_sim/requests", scope=url.partition("?")[0].lower())
-            if all(call["userAgent"] == "someone-else" for call in writes_in(log)):
-                continue
-            found = await stack.cloud.call("GET", url)
-            if drift.member_of({"tags": {}} | found) and found["properties"]["provisioningState"] == "Succeeded":
-                break
-        return time.monotonic() - broken
-
-    names = sorted(placement)[drift.half :: 2]
-    chosen = random.Random(0).sample(names, min(DRIFTS, len(names)))
-    repairs = (repaired_after(name, number * _SECONDS_BETWEEN_DRIFTS) for number, name in enumerate(chosen))
-    return await asyncio.gather(*repairs)
