@@ -15,12 +15,9 @@ from dataclasses import dataclass
 from itertools import count
 from statistics import median
 
-from temporalio.api.enums.v1 import TaskQueueType
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
-
 from benchmarks.rows import Row
 from benchmarks.stack import Stack, cpu_seconds, for_each, manifest, running_stack, writes_in
+from trueup.temporal.watcher import backlog_age
 
 _CLUSTERS = 1000
 _ARRIVALS_A_SECOND = 10
@@ -64,24 +61,11 @@ async def _median_create(stack: Stack, prefix: str) -> float:
     return median(await asyncio.gather(*map(one, range(_CREATES))))
 
 
-async def _has_backlog(stack: Stack) -> bool:
-    for kind in (TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW, TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY):
-        request = DescribeTaskQueueRequest(
-            namespace=stack.temporal.namespace,
-            task_queue=TaskQueue(name="trueup"),
-            task_queue_type=kind,
-            report_stats=True,
-        )
-        if (await stack.temporal.workflow_service.describe_task_queue(request)).stats.approximate_backlog_count:
-            return True
-    return False
-
-
 async def _wait_for_intake(stack: Stack, began: float, patience: float) -> float:
     """Return the seconds from `began` until no task was waiting. A starved worker never gets there."""
     while time.monotonic() - began < patience:
         await asyncio.sleep(1)
-        if not await _has_backlog(stack):
+        if not await backlog_age(stack.temporal, "trueup"):
             break
     return time.monotonic() - began
 

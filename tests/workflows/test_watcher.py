@@ -22,10 +22,10 @@ from tests.rig.watching import events_since, repaired_on_wake_up, story, watch_s
 from trueup import worker
 from trueup.activities.watcher.checkpoint import Checkpoint
 from trueup.local.temporal import embedded
-from trueup.model.contracts import DELETE_CLUSTER, RECONCILE_CLUSTER, TASK_QUEUE
+from trueup.model.contracts import DELETE_CLUSTER, PLAN_CLUSTER, RECONCILE_CLUSTER, TASK_QUEUE
 from trueup.model.rounds import next_check, next_round_of_watcher
 from trueup.model.watch import WAKE_SIGNAL, WATCH_MEMO, WatchStatus, watcher_id
-from trueup.temporal.watcher import watchable_runs
+from trueup.temporal.watcher import backlog_age, watchable_runs
 
 INTERVAL = {"interval": "1s"}
 DEFAULT_PRIORITY = 3  # This is Temporal's. A higher number waits longer.
@@ -98,9 +98,10 @@ async def test_a_cluster_at_rest_sleeps_until_a_listed_or_a_directly_read_resour
 
 
 @pytest.mark.long
-async def test_a_busy_worker_lists_less_often_but_still_in_every_interval(tenant, monkeypatch):
-    monkeypatch.setattr("trueup.activities.watcher.account._BUSY_CORES", 0)
+async def test_with_a_backlog_the_watcher_lists_less_often_but_still_in_every_interval(tenant, monkeypatch):
+    monkeypatch.setattr("trueup.activities.watcher.backlog._LONG_WAIT", timedelta.min)
     cluster = await Cluster(tenant).create()
+    await cluster.is_read(f"{tenant.name}-vnet", 7)  # By then the watcher has measured the backlog again.
     await cluster.is_read("networkSecurityGroups", 2)
     await cluster.is_read(f"{tenant.name}-vnet", 8)
 
@@ -579,6 +580,24 @@ async def test_a_cluster_is_woken_to_start_a_pool_that_was_terminated_while_no_w
 
         async with worker.running(own.settings):
             assert await until(was_woken_and_has_started_it)
+
+
+@pytest.mark.long
+async def test_the_backlog_is_as_old_as_the_task_that_no_worker_has_taken(stack):
+    own = await with_own_queue(stack)
+    queue = own.settings["TRUEUP_TASK_QUEUE"]
+    assert await backlog_age(stack.temporal, queue) == timedelta()
+
+    async def has_waited_a_second():
+        return await backlog_age(stack.temporal, queue) >= timedelta(seconds=1)
+
+    async def has_gone():
+        return await backlog_age(stack.temporal, queue) == timedelta()
+
+    await stack.temporal.start_workflow(PLAN_CLUSTER, {}, id=queue, task_queue=queue)
+    await until(has_waited_a_second)
+    async with worker.running(own.settings):
+        await until(has_gone)
 
 
 async def test_temporal_is_asked_only_for_the_runs_that_have_begun_or_ended_since(stack):

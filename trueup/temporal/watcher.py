@@ -1,11 +1,14 @@
-"""Keeps a task queue's watcher running, and finds the workflows that it is to watch for."""
+"""Keeps a task queue's watcher running, and asks Temporal what the watcher needs to know."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client, WorkflowExecution, WorkflowFailureError
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
@@ -20,6 +23,7 @@ _WATCHED_TYPES = (contracts.RECONCILE_CLUSTER, MACHINE_POOL, contracts.DELETE_CL
 """A run of `DeleteCluster` shows that its cluster is no longer to be watched."""
 _ENDINGS = ("Completed", "Failed", "Canceled", "Terminated", "TimedOut")
 _RESTART_AFTER = 1.0
+_DESCRIBE_TIMEOUT = timedelta(seconds=30)
 
 log = logging.getLogger("trueup.watcher")
 
@@ -71,3 +75,15 @@ async def newest_runs(temporal: Client, task_queue: str, workflow_ids: Iterable[
     """Return the newest run of each of these workflows that is still on the task queue. It needs no listing."""
     runs = await for_each(workflow_ids, lambda workflow_id: describe_workflow(temporal, workflow_id))
     return [run for run in runs if run and run.task_queue == task_queue and run.workflow_type in _WATCHED_TYPES]
+
+
+async def backlog_age(temporal: Client, task_queue: str) -> timedelta:
+    """Return about how long the oldest task that no worker has taken yet has been waiting."""
+    ages = []
+    for kind in (TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW, TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY):
+        request = DescribeTaskQueueRequest(
+            namespace=temporal.namespace, task_queue=TaskQueue(name=task_queue), task_queue_type=kind, report_stats=True
+        )
+        described = await temporal.workflow_service.describe_task_queue(request, timeout=_DESCRIBE_TIMEOUT)
+        ages.append(described.stats.approximate_backlog_age.ToTimedelta())
+    return max(ages)

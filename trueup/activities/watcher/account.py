@@ -7,6 +7,7 @@ import random
 import time
 from dataclasses import dataclass, field
 
+from trueup.activities.watcher.backlog import Backlog
 from trueup.activities.watcher.signaller import Signaller
 from trueup.clouds.readings import ABSENT, FAILED, Listing, Rereader
 from trueup.model.errors import CloudError, Severity
@@ -16,12 +17,10 @@ _WAIT_FOR_LISTING = 0.2
 _RETRY_LISTING_AFTER = 10
 """The intervals until a listing that was refused, or that was too long to be worth it, is tried again."""
 _READS_AT_ONCE = 16
-_BUSY_CORES = 0.5
-"""A worker counts as busy while it uses more CPU than this. Python lets it use only about one core."""
-_PERIOD_WHEN_BUSY = 0.75
-"""The time between a busy worker's listings, as a fraction of the interval.
+_PERIOD_WITH_BACKLOG = 0.75
+"""The longest time between listings while tasks wait for the workers, as a fraction of the interval.
 
-Finding drift sooner is of no use if the repair then waits behind a backlog of tasks.
+Finding drift sooner is of no use if the repair then waits behind those tasks, and the listings would take their CPU.
 """
 
 log = logging.getLogger("trueup.watcher")
@@ -50,8 +49,8 @@ class Read:
 class AccountWatcher:
     """The reads in one account. A listing answers those that it can, and `read_directly` is for the others."""
 
-    def __init__(self, rereader: Rereader, tasks: asyncio.TaskGroup) -> None:
-        self._rereader, self._tasks = rereader, tasks
+    def __init__(self, rereader: Rereader, tasks: asyncio.TaskGroup, backlog: Backlog) -> None:
+        self._rereader, self._tasks, self._backlog = rereader, tasks, backlog
         self._reads: dict[Listing | None, dict[str, Read]] = {}
         """By the listing that can answer them, and then by address."""
         self._slots = asyncio.Semaphore(_READS_AT_ONCE)
@@ -98,7 +97,7 @@ class AccountWatcher:
         """Fetch a listing regularly, for as long as that takes fewer requests than reading its resources would."""
         reads, retry_at, pages_when_given_up = self._reads[listing], -math.inf, 0
         while reads:
-            began, cpu_before = time.monotonic(), time.process_time()
+            began = time.monotonic()
             interval = min(workflow.interval for read in reads.values() for workflow in read.known)
             direct_reads = sum(interval / min(each.interval for each in read.known) for read in reads.values())
             most_pages = int(direct_reads / listing.per_interval)
@@ -107,11 +106,14 @@ class AccountWatcher:
                 is_worth_it = await self._list(listing, reads, most_pages)
                 retry_at = -math.inf if is_worth_it else began + _RETRY_LISTING_AFTER * interval
                 pages_when_given_up = most_pages
-            interval *= random.uniform(0.9, 1.1)
-            await asyncio.sleep(began + interval / listing.per_interval - time.monotonic())
-            if time.process_time() - cpu_before > _BUSY_CORES * (time.monotonic() - began):
-                await asyncio.sleep(began + interval * _PERIOD_WHEN_BUSY - time.monotonic())
+            await self._wait_to_list_again(listing, began, interval * random.uniform(0.9, 1.1))
         del self._reads[listing]
+
+    async def _wait_to_list_again(self, listing: Listing, began: float, interval: float) -> None:
+        period, latest = interval / listing.per_interval, began + interval * _PERIOD_WITH_BACKLOG
+        await asyncio.sleep(began + period - time.monotonic())
+        while self._backlog.is_long and (seconds_left := latest - time.monotonic()) > 0:
+            await asyncio.sleep(min(period, seconds_left))
 
     async def _list(self, listing: Listing, reads: dict[str, Read], most_pages: int) -> bool:
         """Compare what one listing shows, and return whether it is worth fetching again soon."""

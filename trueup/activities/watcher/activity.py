@@ -11,7 +11,7 @@ from temporalio import activity
 from temporalio.client import WorkflowExecution
 from temporalio.service import RPCError
 
-from trueup.activities.watcher.checkpoint import Checkpoint
+from trueup.activities.watcher.backlog import Backlog
 from trueup.activities.watcher.watch_list import WatchList
 from trueup.clouds.connections import Connections
 from trueup.clouds.protocol import IDLE
@@ -56,8 +56,9 @@ class WatcherActivities:
         IDLE.set(True)
         try:
             async with asyncio.TaskGroup() as tasks:
-                earlier = Checkpoint.of_earlier_attempt()
-                watched = WatchList(activity.client(), self.connections, tasks, pace, earlier)
+                backlog = Backlog(activity.client(), activity.info().task_queue)
+                watched = WatchList(activity.client(), self.connections, tasks, pace, backlog)
+                tasks.create_task(backlog.keep_measuring())
                 tasks.create_task(_send_heartbeats(watched))
                 await _follow_workflows(watched, pace)
                 next_pace = watched.shortest_interval

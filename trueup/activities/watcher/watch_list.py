@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus
 
 from trueup.activities.watcher.account import AccountWatcher, Read
+from trueup.activities.watcher.backlog import Backlog
 from trueup.activities.watcher.checkpoint import Checkpoint
 from trueup.activities.watcher.signaller import Signaller
 from trueup.activities.watcher.watched_workflow import WatchedWorkflow
@@ -25,9 +26,9 @@ class WatchList:
     """Keeps each workflow's reads with the watchers of their accounts, as the workflows' runs begin and end."""
 
     def __init__(
-        self, temporal: Client, connections: Connections, tasks: asyncio.TaskGroup, pace: float, earlier: Checkpoint
+        self, temporal: Client, connections: Connections, tasks: asyncio.TaskGroup, pace: float, backlog: Backlog
     ) -> None:
-        self._earlier = earlier
+        self._backlog, self._earlier = backlog, Checkpoint.of_earlier_attempt()
         self._listed_at: datetime | None = None
         self._temporal, self._connections, self._tasks, self._pace = temporal, connections, tasks, pace
         self._providers = {provider.name: provider for provider in providers()}
@@ -108,7 +109,7 @@ class WatchList:
             provider.accounts.require_each(set(accounts.values()), allowed)
         for account in accounts.values():
             if (watch.cloud, account) not in self._accounts:
-                self._accounts[watch.cloud, account] = AccountWatcher(rereader, self._tasks)
+                self._accounts[watch.cloud, account] = AccountWatcher(rereader, self._tasks, self._backlog)
         return [(self._accounts[watch.cloud, accounts[each]], each, fingerprints[each]) for each in fingerprints]
 
     def _end(self, workflow_id: str, keep: Sequence[Read] = ()) -> None:
