@@ -11,7 +11,7 @@ from benchmarks.rows import Row
 from benchmarks.stack import Stack, writes_in
 from trueup.model.base import Json
 
-_CLUSTERS_PER_DRIFT = 120
+_CLUSTERS_PER_DRIFT = 160
 _SECONDS_BETWEEN_DRIFTS = 1.5
 _PATIENCE = 300.0
 _SHORTEST_POLL = 0.25

@@ -32,7 +32,7 @@ DEFAULT_PRIORITY = 3  # This is Temporal's. A higher number waits longer.
 # A listing of these security groups takes fewer requests than reading each once in an interval.
 MANY_SUBNETS = [{"name": "control-plane", "role": "control-plane", "cidrs": ["10.0.0.0/24"]}] + [
     {"name": f"s{n}", "role": "node", "cidrs": [f"10.0.{n}.0/24"], "securityGroup": {"name": f"nsg{n}"}}
-    for n in range(1, 6)
+    for n in range(1, 7)
 ]
 LISTING = "/providers/Microsoft.Network/networkSecurityGroups$"
 
@@ -41,7 +41,7 @@ class Cluster:
     """A watched cluster whose security groups are listed, and whose other resources are read one by one."""
 
     def __init__(self, tenant):
-        self.tenant, self.nsg = tenant, tenant.id("networkSecurityGroups", "nsg5")
+        self.tenant, self.nsg = tenant, tenant.id("networkSecurityGroups", "nsg6")
 
     async def create(self, subnets=MANY_SUBNETS, interval="1s"):
         await self.tenant.apply(subnets=subnets, reconcile={"interval": interval}, tags={"team": "platform"})
@@ -62,7 +62,7 @@ class Cluster:
     async def intervals_before_a_round(self):
         """Count the reads of the VNet, one in each interval, before a listed resource is first read directly."""
         names = [call["path"].rpartition("/")[2] for call in await self.tenant.requests()]
-        return names[: names.index("nsg5")].count(f"{self.tenant.name}-vnet")
+        return names[: names.index("nsg6")].count(f"{self.tenant.name}-vnet")
 
     async def is_repaired(self, resource_id=None):
         return (await self.tenant.get(resource_id or self.nsg))["tags"]["team"] == "platform"
@@ -92,7 +92,7 @@ async def test_a_cluster_at_rest_sleeps_until_a_listed_or_a_directly_read_resour
 
     told, reads = await cluster.story_since(since), await cluster.reads()
     assert "woken" not in told
-    assert reads["nsg5"] <= 2 < reads["networkSecurityGroups"]  # Only a round reads it directly.
+    assert reads["nsg6"] <= 2 < reads["networkSecurityGroups"]  # Only a round reads it directly.
     assert await cluster.is_repaired_on_wake_up(cluster.nsg)
     assert await cluster.is_repaired_on_wake_up(tenant.group)  # A group has no etag.
 
@@ -106,13 +106,13 @@ async def test_with_a_backlog_the_watcher_lists_less_often_but_still_in_every_in
     await cluster.is_read(f"{tenant.name}-vnet", 8)
 
     reads = await cluster.reads()
-    assert reads["nsg5"] < reads["networkSecurityGroups"] <= 2 * reads[f"{tenant.name}-vnet"]
+    assert reads["nsg6"] < reads["networkSecurityGroups"] <= 2 * reads[f"{tenant.name}-vnet"]
     assert await cluster.is_repaired_on_wake_up()
 
 
 @pytest.mark.long
 async def test_a_change_to_a_subnet_shows_in_its_vnet_and_wakes_its_cluster(cluster, tenant):
-    subnet = tenant.id("virtualNetworks", f"{tenant.name}-vnet/subnets/s5")
+    subnet = tenant.id("virtualNetworks", f"{tenant.name}-vnet/subnets/s6")
 
     async def detach_until_repaired():
         await tenant.edit(subnet, lambda body: body["properties"].pop("networkSecurityGroup"))
@@ -243,11 +243,11 @@ async def test_the_watcher_starts_again_when_its_time_is_up_but_not_while_tempor
 )
 async def test_without_its_listing_the_watcher_reads_each_resource_as_often_as_the_others(cluster, tenant, fault):
     await tenant.fault("GET", LISTING, **fault)
-    await cluster.is_read("nsg5", 2)
+    await cluster.is_read("nsg6", 2)
     await cluster.is_read(f"{tenant.name}-vnet", 4)
 
     reads = await cluster.reads()
-    assert reads["nsg5"] >= reads[f"{tenant.name}-vnet"] - 2
+    assert reads["nsg6"] >= reads[f"{tenant.name}-vnet"] - 2
     assert reads["networkSecurityGroups"] <= 1 or "status" not in fault or fault["status"] == 500
     assert await cluster.is_repaired_on_wake_up()
 
@@ -259,7 +259,7 @@ async def test_a_listing_that_was_too_long_is_used_as_soon_as_enough_of_it_is_wa
     for number in range(5):
         await tenant.put(tenant.id("networkSecurityGroups", f"theirs{number}", "lan"))
     await cluster.create(interval="3s")
-    await cluster.is_read("nsg5", 2)
+    await cluster.is_read("nsg6", 2)
     assert (await cluster.reads())["networkSecurityGroups"] <= 1
 
     name = f"{tenant.name}-2"
@@ -281,7 +281,7 @@ async def test_a_stale_listing_hides_drift_only_until_the_next_round(stack, is_r
         watch = (await watch_status(tenant.workflow)).watch
 
         async def has_had_a_round_and_the_watcher_takes_the_next():
-            await cluster.is_read("nsg5", 1)
+            await cluster.is_read("nsg6", 1)
             arguments = (watch, tenant.workflow.id, datetime.now(UTC))
             return next_round_of_watcher(*arguments) < next_check(*arguments)
 
@@ -327,7 +327,7 @@ async def test_the_watcher_takes_rounds_without_waking_a_cluster_that_has_not_ch
     await cluster.is_read("networkSecurityGroups", 2)
     since = datetime.now(UTC)
 
-    await cluster.is_read("nsg5", 3)
+    await cluster.is_read("nsg6", 3)
 
     told = await cluster.story_since(since)
     assert "woken" not in told
@@ -410,7 +410,7 @@ async def test_three_workers_on_one_queue_list_a_subscription_once(stack):
 
         await tenant.fault("GET", LISTING, when="hold")
         await tenant.held()
-        await cluster.is_read("nsg5", 4)  # In this time, any other lister would have sent its request too.
+        await cluster.is_read("nsg6", 4)  # In this time, any other lister would have sent its request too.
 
         assert len(await tenant.held()) == 1
 

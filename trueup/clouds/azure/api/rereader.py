@@ -27,12 +27,20 @@ _LISTABLE = re.compile(
 """A group, or a network or compute resource in one, or all of a group's resources of such a type."""
 _STATUS_ONLY = "&statusOnly=true"
 """With this, the subscription's listing of machines gives their instance views. A group's listing cannot."""
-_DECIDE_WHERE_TRAFFIC_GOES = ("/networksecuritygroups", "/routetables", "/virtualnetworks", "/loadbalancers")
-_URGENT_PER_INTERVAL, _OTHERS_PER_INTERVAL = 6, 2.5
-"""Drift in those kinds, or a machine that stops, does harm at once, so they are listed more often.
+_LISTINGS_PER_INTERVAL = {
+    "networksecuritygroups": 7,
+    "virtualnetworks": 6,
+    "routetables": 5,
+    "loadbalancers": 3.5,
+    "publicipaddresses": 3.5,
+    "instanceview": 6,
+}
+"""Drift in these kinds, or a machine that stops, cuts traffic off at once, so they are listed more often than others.
 
-Together these keep 200 default clusters within 17% of the reads that Azure allows a subscription.
+A security group takes seconds to write and a load balancer none, so the group's drift must be found sooner for both to
+be repaired in about the same time. All of these keep 200 default clusters within 17% of a subscription's reads.
 """
+_OTHER_LISTINGS_PER_INTERVAL = 2.5
 _EMPTY_PAGES = 4
 """A listing can have empty pages. This many are not held against it."""
 
@@ -61,9 +69,9 @@ class AzureRereader:
         if (parts := _LISTABLE.fullmatch(address)) is None:
             return None
         path = parts["subscription"].lower() + (parts["type"] or "/resourcegroups")
-        is_urgent = parts["view"] or path.lower().endswith(_DECIDE_WHERE_TRAFFIC_GOES)
+        kind = (parts["view"] or path).lower().rpartition("/")[2]
         address = path + parts["query"] + (_STATUS_ONLY if parts["view"] else "")
-        return Listing(address, _URGENT_PER_INTERVAL if is_urgent else _OTHERS_PER_INTERVAL)
+        return Listing(address, _LISTINGS_PER_INTERVAL.get(kind, _OTHER_LISTINGS_PER_INTERVAL))
 
     async def list(self, listing: Listing, addresses: Iterable[str], most_pages: int) -> dict[str, str] | None:
         by_path: dict[str, str] = {}
