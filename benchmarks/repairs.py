@@ -38,7 +38,7 @@ class Repair(NamedTuple):
     """The seconds from a drift until each stage of its repair. A stage that was not reached counts as `_PATIENCE`."""
 
     checked: float
-    """trueup first read the resource itself."""
+    """trueup first read the resource itself. That is nearly always its check, and now and then a round."""
     written: float
     ended: float
     """The resource was seen to be as it had been, with no operation running."""

@@ -37,8 +37,8 @@ _LISTINGS_PER_INTERVAL = {
 }
 """Drift in these kinds, or a machine that stops, cuts traffic off at once, so they are listed more often than others.
 
-A security group takes seconds to write and a load balancer none, so the group's drift must be found sooner for both to
-be repaired in about the same time. All of these keep 200 default clusters within 17% of a subscription's reads.
+Among them, a kind that takes longer to write is listed more often, so that all are repaired in about the same time.
+These rates keep 200 default clusters within 17% of the reads that Azure allows a subscription.
 """
 _OTHER_LISTINGS_PER_INTERVAL = 2.5
 _EMPTY_PAGES = 4
