@@ -25,7 +25,7 @@ from trueup.local.temporal import embedded
 from trueup.model.contracts import DELETE_CLUSTER, PLAN_CLUSTER, RECONCILE_CLUSTER, TASK_QUEUE
 from trueup.model.rounds import next_check, next_round_of_watcher
 from trueup.model.watch import WAKE_SIGNAL, WATCH_MEMO, WatchStatus, watcher_id
-from trueup.temporal.watcher import backlog_age, watchable_runs
+from trueup.temporal.watcher import backlog_age, newest_runs, watchable_runs
 
 INTERVAL = {"interval": "1s"}
 DEFAULT_PRIORITY = 3  # This is Temporal's. A higher number waits longer.
@@ -224,7 +224,7 @@ async def test_the_watcher_starts_again_when_its_time_is_up_but_not_while_tempor
             with listing_is_down(tmp_path / "temporal.db"):
                 await fails_to_list()
                 first = await run_id()
-                monkeypatch.setattr("trueup.activities.watcher.activity._LIFETIME", 0)
+                monkeypatch.setattr("trueup.activities.watcher.activity._LIFETIME", 5)
                 await fails_to_list()
                 await Cluster(tenant).is_read(f"{tenant.name}-vnet", 2)
                 assert await run_id() == first
@@ -598,6 +598,25 @@ async def test_the_backlog_is_as_old_as_the_task_that_no_worker_has_taken(stack)
     await until(has_waited_a_second)
     async with worker.running(own.settings):
         await until(has_gone)
+
+
+async def test_only_a_cluster_of_the_watchers_own_queue_is_described_as_one_to_watch_for(stack):
+    queue = str(uuid4())
+    started = {
+        "own": (RECONCILE_CLUSTER, queue),
+        "moved": (RECONCILE_CLUSTER, f"{queue}-other"),
+        "reused": (PLAN_CLUSTER, queue),
+    }
+    async with AsyncExitStack() as exits:
+        for name, (workflow_type, its_queue) in started.items():
+            handle = await stack.temporal.start_workflow(workflow_type, id=f"{queue}/{name}", task_queue=its_queue)
+            exits.push_async_callback(handle.terminate)
+
+        runs = await newest_runs(stack.temporal, queue, ["", *(f"{queue}/{name}" for name in (*started, "gone"))])
+
+    found = {workflow_id.removeprefix(f"{queue}/"): run is not None for workflow_id, run in runs.items()}
+    # Temporal refuses the empty id. That one is left to be asked for again, and the others are not lost.
+    assert found == {"own": True, "moved": False, "reused": False, "gone": False}
 
 
 async def test_temporal_is_asked_only_for_the_runs_that_have_begun_or_ended_since(stack):

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
-from temporalio.client import Client, WorkflowExecution, WorkflowFailureError
+from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus, WorkflowFailureError
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 
@@ -71,14 +71,35 @@ async def watchable_runs(
     return sorted(runs, key=lambda run: run.start_time)
 
 
-async def newest_runs(temporal: Client, task_queue: str, workflow_ids: Iterable[str]) -> list[WorkflowExecution]:
-    """Return the newest run of each of these workflows that is still on the task queue. It needs no listing."""
-    runs = await for_each(workflow_ids, lambda workflow_id: describe_workflow(temporal, workflow_id))
-    return [run for run in runs if run and run.task_queue == task_queue and run.workflow_type in _WATCHED_TYPES]
+async def newest_runs(
+    temporal: Client, task_queue: str, workflow_ids: Iterable[str]
+) -> dict[str, WorkflowExecution | None]:
+    """Describe each workflow, which works while Temporal cannot list. Leave out those that must be asked for again.
+
+    A workflow that is gone, or whose id no longer belongs to a cluster or a pool of this task queue, has None.
+    """
+    runs: dict[str, WorkflowExecution | None] = {}
+
+    async def describe(workflow_id: str) -> None:
+        try:
+            run = await describe_workflow(temporal, workflow_id)
+        except RPCError as error:
+            log.debug("cannot describe %s: %s", workflow_id, error.message)  # The listing's failure has been reported.
+            return
+        if not (run and run.task_queue == task_queue and run.workflow_type in _WATCHED_TYPES):
+            runs[workflow_id] = None
+        elif run.status is not WorkflowExecutionStatus.CONTINUED_AS_NEW:
+            runs[workflow_id] = run
+
+    await for_each(workflow_ids, describe)
+    return runs
 
 
 async def backlog_age(temporal: Client, task_queue: str) -> timedelta:
-    """Return about how long the oldest task that no worker has taken yet has been waiting."""
+    """Return about how long the oldest task that no worker has taken yet has been waiting.
+
+    It is always zero on a server of version 1.27 or older, which does not report it.
+    """
     ages = []
     for kind in (TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW, TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY):
         request = DescribeTaskQueueRequest(

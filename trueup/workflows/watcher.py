@@ -13,7 +13,7 @@ _SHORTEST_HEARTBEAT_TIMEOUT = 10.0
 
 @workflow.defn(name=WATCH_FOR_DRIFT)
 class WatchForDrift:
-    """Runs the activity that watches the clouds, again and again. It holds no state that could be lost."""
+    """Runs the activity that watches the clouds, again and again. It can be terminated without harm."""
 
     @workflow.run
     async def run(self, pace: float = LONGEST_PACE) -> NoReturn:

@@ -3,12 +3,10 @@
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from temporalio import activity
-from temporalio.client import WorkflowExecution
 from temporalio.service import RPCError
 
 from trueup.activities.watcher.backlog import Backlog
@@ -57,11 +55,11 @@ class WatcherActivities:
         try:
             async with asyncio.TaskGroup() as tasks:
                 backlog = Backlog(activity.client(), activity.info().task_queue)
-                watched = WatchList(activity.client(), self.connections, tasks, pace, backlog)
+                watch_list = WatchList(activity.client(), self.connections, tasks, pace, backlog)
                 tasks.create_task(backlog.keep_measuring())
-                tasks.create_task(_send_heartbeats(watched))
-                await _follow_workflows(watched, pace)
-                next_pace = watched.shortest_interval
+                tasks.create_task(_send_heartbeats(watch_list))
+                await _follow_workflows(watch_list, pace)
+                next_pace = watch_list.shortest_interval
                 raise _Finished
         except* _Finished:
             pass
@@ -70,9 +68,9 @@ class WatcherActivities:
         return next_pace
 
 
-async def _follow_workflows(watched: WatchList, pace: float) -> None:
+async def _follow_workflows(watch_list: WatchList, pace: float) -> None:
     """Keep the watched workflows up to date, until the activity's time is up or a workflow needs a quicker pace."""
-    info, began = activity.info(), time.monotonic()
+    temporal, info, began = activity.client(), activity.info(), time.monotonic()
     newest: datetime = info.started_time  # This is by Temporal's clock, as the runs' times are.
     next_full_listing = 0.0
     while True:
@@ -81,43 +79,31 @@ async def _follow_workflows(watched: WatchList, pace: float) -> None:
         since = now - _LOST_RUNS_MATTER_FOR if is_full else max(newest - _LISTING_LAG, now - _LONGEST_LISTING_LAG)
         try:
             runs = await watchable_runs(
-                activity.client(), info.task_queue, started_after=None if is_full else since, ended_after=since
+                temporal, info.task_queue, started_after=None if is_full else since, ended_after=since
             )
         except RPCError as error:
             log.warning("cannot list the workflows to watch for, and trying again: %s", error.message)
-            if not watched.has_taken_runs:
-                await _take_from_checkpoint(watched)
+            await watch_list.take_described(await newest_runs(temporal, info.task_queue, watch_list.ids_to_find))
         else:
-            await _take(watched, runs)
+            was_empty = not watch_list
+            await watch_list.take_listed(runs)
             newest = max([newest, *(run.close_time or run.start_time for run in runs)])
+            should_end = age > _LIFETIME or watch_list.shortest_interval < pace
+            if should_end and is_full:  # The next activity has no checkpoint, so it depends on such a listing working.
+                return
+            if should_end:
+                next_full_listing = age
+                continue
             if is_full:
                 next_full_listing = age + _FULL_LISTING_EVERY
-            # The next activity has no checkpoint, so this one ends only while the listing works.
-            if age > _LIFETIME or watched.shortest_interval < pace:
-                return
-        await asyncio.sleep(min(max(watched.shortest_interval / 2, _SHORTEST_POLL), _LONGEST_POLL))
+            if was_empty and watch_list:  # The first regular heartbeat can be minutes away.
+                activity.heartbeat(*watch_list.checkpoint())
+        metrics.WATCHED.set(len(watch_list))
+        await asyncio.sleep(min(max(watch_list.shortest_interval / 2, _SHORTEST_POLL), _LONGEST_POLL))
 
 
-async def _take_from_checkpoint(watched: WatchList) -> None:
-    """Describe each workflow that an earlier attempt watched for, which works while Temporal's listing is down."""
-    try:
-        runs = await newest_runs(activity.client(), activity.info().task_queue, watched.checkpoint().workflow_ids())
-    except RPCError as error:
-        log.warning("cannot describe the workflows to watch for, and trying again: %s", error.message)
-    else:
-        await _take(watched, runs)
-
-
-async def _take(watched: WatchList, runs: Sequence[WorkflowExecution]) -> None:
-    had_none = not len(watched)
-    await watched.take(runs)
-    metrics.WATCHED.set(len(watched))
-    if had_none and len(watched):  # The first regular heartbeat can be minutes away.
-        activity.heartbeat(*watched.checkpoint())
-
-
-async def _send_heartbeats(watched: WatchList) -> None:
+async def _send_heartbeats(watch_list: WatchList) -> None:
     timeout = (activity.info().heartbeat_timeout or timedelta()).total_seconds()
     while True:
         await asyncio.sleep(max(timeout - _HEARTBEAT_MARGIN, timeout / 2))
-        activity.heartbeat(*watched.checkpoint())
+        activity.heartbeat(*watch_list.checkpoint())

@@ -13,7 +13,7 @@ class Checkpoint(NamedTuple):
     """The details of a heartbeat, in their order."""
 
     listed_at: str
-    """When the workflows were last learnt of. Their rounds since then may not have been taken."""
+    """When the workflows were last listed. Their rounds since then may not have been taken."""
     compressed_ids: bytes = zlib.compress(b"[]")
     """The ids of the workflows that were watched, for an attempt that cannot list them."""
 

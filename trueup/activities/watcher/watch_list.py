@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
 from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus
@@ -28,8 +28,10 @@ class WatchList:
     def __init__(
         self, temporal: Client, connections: Connections, tasks: asyncio.TaskGroup, pace: float, backlog: Backlog
     ) -> None:
-        self._backlog, self._earlier = backlog, Checkpoint.of_earlier_attempt()
-        self._listed_at: datetime | None = None
+        earlier = Checkpoint.of_earlier_attempt()
+        self.ids_to_find = set(earlier.workflow_ids())
+        """The workflows that an earlier attempt watched for, and that this one has neither listed nor described."""
+        self._listed_at, self._backlog = datetime.fromisoformat(earlier.listed_at), backlog
         self._temporal, self._connections, self._tasks, self._pace = temporal, connections, tasks, pace
         self._providers = {provider.name: provider for provider in providers()}
         self._watched: dict[str, WatchedWorkflow] = {}
@@ -40,19 +42,25 @@ class WatchList:
     def __len__(self) -> int:
         return len(self._watched)
 
-    @property
-    def has_taken_runs(self) -> bool:
-        return self._listed_at is not None
-
     def checkpoint(self) -> Checkpoint:
-        """Return what the next attempt should know. Until this one has learnt of the workflows, that is not new."""
-        return Checkpoint.of(self._listed_at, self._watched) if self._listed_at else self._earlier
+        return Checkpoint.of(self._listed_at, self.ids_to_find.union(self._watched))
 
     @property
     def shortest_interval(self) -> float:
         return min([LONGEST_PACE, *(each.signaller.interval for each in self._watched.values())])
 
-    async def take(self, runs: Sequence[WorkflowExecution]) -> None:
+    async def take_listed(self, runs: Sequence[WorkflowExecution]) -> None:
+        """Take the runs of a listing. An attempt's first listing has all that are running."""
+        await self._take(runs)
+        self._listed_at = datetime.now(UTC)
+        self.ids_to_find.clear()
+
+    async def take_described(self, runs: Mapping[str, WorkflowExecution | None]) -> None:
+        """Take the newest run of each of these workflows, or None for one that is not to be watched for."""
+        await self._take([run for run in runs.values() if run])
+        self.ids_to_find -= runs.keys()
+
+    async def _take(self, runs: Sequence[WorkflowExecution]) -> None:
         """Watch for the runs that have begun, and stop for the workflows that have ended. A run may be given again."""
         lost = []
         for run in runs:
@@ -71,7 +79,6 @@ class WatchList:
                     self._end(run.id)
         for workflow_id in lost:  # This comes last, because a relative may be among the runs that have just begun.
             self._wake_relatives(workflow_id)
-        self._listed_at = datetime.now(UTC)
 
     def _wake_relatives(self, workflow_id: str) -> None:
         """A cluster's check starts a pool that was terminated again, and a pool's ends it if its cluster was."""
@@ -91,8 +98,7 @@ class WatchList:
             reads = []
         self._end(run.id, keep=reads)
         # A round that was due in an earlier attempt's last interval may not have been finished.
-        listed_at = self._listed_at or datetime.fromisoformat(self._earlier.listed_at)
-        taken_until = earlier.rounds_taken_until if earlier else listed_at - timedelta(seconds=watch.interval)
+        taken_until = earlier.rounds_taken_until if earlier else self._listed_at - timedelta(seconds=watch.interval)
         self._watched[run.id] = WatchedWorkflow(run.start_time, signaller, reads, taken_until)
         self._watched[run.id].start(watch, self._tasks)
         # An interval that is shorter than the pace makes the activity start again, and that attempt accepts it.

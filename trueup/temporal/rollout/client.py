@@ -116,7 +116,7 @@ class RolloutClient:
 
     async def status(self, name: str) -> RolloutStatus:
         answer = None
-        while answer is None:  # The rollout has ended between its description and the query.
+        while answer is None:  # There is no answer if the rollout ends between its description and the query.
             answer = await self._query_status(await self._describe(name))
         status = RolloutStatus.model_validate(answer.value)
         if answer.closed and not status.phase.final:
