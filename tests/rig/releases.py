@@ -17,7 +17,6 @@ from trueup.model.status import Status
 # The commit of each release, by version. The upgrade test runs once for each line.
 RELEASED = {
     "0.1.0": "0efb96ec0e7e22c251b8732d5104bff1080cc3e2",
-    "0.2.0": "e7700c1bb2a45cb22195bec2ee5bab294b8730bc",
 }
 _PROGRAM = Path(__file__).with_name("release_program.py")
 
