@@ -17,6 +17,7 @@ from trueup.model.status import Status
 # The commit of each release, by version. The upgrade test runs once for each line.
 RELEASED = {
     "0.1.0": "0efb96ec0e7e22c251b8732d5104bff1080cc3e2",
+    "0.2.0": "a484768ae8ce6d5e452d17df3c8cd1bb3b75a837",
 }
 _PROGRAM = Path(__file__).with_name("release_program.py")
 
