@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from itertools import islice
 
 from temporalio import activity
-from temporalio.service import RPCError, RPCStatusCode
 
 from trueup.activities.failures import application_error, as_application_errors, explain
 from trueup.activities.heartbeat import heartbeating
@@ -29,7 +28,7 @@ from trueup.model.watch import READ_NODES, Watch
 from trueup.plan.draft import PlanDraft
 from trueup.plan.pool.planner import plan_pool, start_pass
 from trueup.plan.stale_state import everything_vanished
-from trueup.temporal.cluster_client import ClusterClient
+from trueup.temporal.cluster_client import ClusterClient, describe_workflow
 from trueup.temporal.queries import is_closed
 
 _OLDEST_TO_READ = 3
@@ -139,11 +138,7 @@ async def _managed_state(owner: ClusterIdentity) -> ManagedState | None:
 
 async def _cluster_workflow_type(command: PoolCommand) -> str | None:
     """Return None if the cluster's workflow has ended. One that is terminated cannot tell its pools to stop."""
-    try:
-        cluster = await activity.client().get_workflow_handle(cluster_workflow_id(command.owner.name)).describe()
-    except RPCError as error:
-        if error.status != RPCStatusCode.NOT_FOUND:
-            raise
+    cluster = await describe_workflow(activity.client(), cluster_workflow_id(command.owner.name))
+    if cluster is None or is_closed(cluster):
         return None
-    is_running = not is_closed(cluster) and cluster.raw_info.first_run_id in ("", command.cluster_first_run_id)
-    return cluster.workflow_type if is_running else None
+    return cluster.workflow_type if cluster.raw_info.first_run_id in ("", command.cluster_first_run_id) else None
